@@ -16,6 +16,8 @@ from training_script import (
     set_lr,
 )
 
+from cosine_decay import CosineDecayScheduler
+
 
 def test_set_lr_resume_matches_torch_cosine(torch_cosine_weights):
     original = create_script_with_lr_scales()
@@ -35,7 +37,16 @@ def test_set_lr_applies_readme_param_groups(recorded_lrs):
     )
 
 
-@pytest.mark.parametrize("scale", [0.1, 10])
+def test_set_lr_applies_zero_lr_at_start_of_warmup(recorded_lrs, convert_lr):
+    script = TrainingScript({}, {}, lr=convert_lr(0.1))
+    schedule = CosineDecayScheduler(0.1, 4, warmup=2)
+    for step in range(5):
+        set_lr(script.optimizer, schedule.lr_at(step))
+        script.train_step(step)
+    assert recorded_lrs == approx_group_lrs([0, 0.05, 0.1, 0.05, 0], 1, 1)
+
+
+@pytest.mark.parametrize("scale", [0, 0.1, 10])
 def test_set_lr_applies_lr_scale_to_min_lr(recorded_lrs, scale):
     TrainingScript({"lr_scale": scale}, {"lr_scale": 1}).train_with_set_lr(
         0.01, min_lr=1e-3
@@ -150,7 +161,7 @@ def test_set_lr_rejects_added_group_without_lr_scale(options):
         add_group_at_step_15(**options)
 
 
-def test_set_lr_rejects_own_lr_beside_timm_layer_decay():
+def test_set_lr_rejects_per_group_lr_mixed_with_timm_layer_decay():
     model = VisionTransformer(16, embed_dim=4, depth=3, num_heads=1)
     optimizer = create_optimizer_v2(model, "adamw", lr=1e-4, layer_decay=0.75)
     optimizer.add_param_group({"params": Model().parameters(), "lr": 1e-3})
