@@ -3,7 +3,7 @@
 import linecache
 import math
 import warnings
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from itertools import product
 
 import pytest
@@ -12,13 +12,8 @@ from cosine_decay import CosineDecayScheduler
 
 
 @dataclass(frozen=True)
-class LoggingScheduler(CosineDecayScheduler):
+class SchedulerWithApiKey(CosineDecayScheduler):
     api_key: str = "secret"
-    history: list = field(default_factory=list)
-
-    def lr_at(self, step):
-        self.history.append(step)
-        return super().lr_at(step)
 
 
 def record_warnings(*schedules, action="always", epochs=range(1000)):
@@ -85,7 +80,7 @@ def test_get_lr_warns_once_across_T_max_values():
 
 
 def test_get_lr_warning_ignores_subclass_fields():
-    [warning] = record_warnings(LoggingScheduler(2e-5, 100), action="default")
+    [warning] = record_warnings(SchedulerWithApiKey(2e-5, 100), action="default")
     assert "secret" not in str(warning.message)
 
 

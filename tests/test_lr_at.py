@@ -61,7 +61,7 @@ def test_lr_at_is_flat_at_endpoints_and_steepest_at_midpoint():
     assert max(decrements[0], decrements[-1]) < max(decrements) / 500
 
 
-def test_lr_at_stays_high_longer_than_linear_decay():
+def test_lr_at_exceeds_threshold_for_more_steps_than_linear_decay():
     cosine_step_count = sum(EXAMPLE.lr_at(step) > 2.6e-4 for step in range(1000))
     linear_step_count = sum(3e-4 - 2.7e-7 * step > 2.6e-4 for step in range(1000))
     assert cosine_step_count / linear_step_count == approx_relative(1.7, rel=0.01)

@@ -56,8 +56,6 @@ NON_NUMERIC_CASES = [
     (1j, TypeError),
     ("", ValueError),
     ("0,1", ValueError),
-    (math.nan, ValueError),
-    (-math.inf, ValueError),
 ]
 METHODS = ["lr_at", "factor_at", "get_lr"]
 
@@ -102,8 +100,7 @@ def test_constructor_accepts_infinite_cycles(cycles):
 @pytest.mark.parametrize("name", VALID_KWARGS)
 @pytest.mark.parametrize(("value", "error_type"), NON_NUMERIC_CASES)
 def test_constructor_rejects_non_numeric_argument(name, value, error_type):
-    constraint = "finite" if isinstance(value, float) else "a number"
-    assert constraint in get_error_message(error_type, name, value)
+    assert "a number" in get_error_message(error_type, name, value)
 
 
 def test_constructor_rejects_float_overflow():
@@ -111,9 +108,17 @@ def test_constructor_rejects_float_overflow():
         CosineDecayScheduler(0.1, 10**400)
 
 
-@pytest.mark.parametrize("name", [name for name in VALID_KWARGS if name != "cycles"])
-def test_constructor_rejects_infinity(name):
-    assert "finite" in get_error_message(ValueError, name, math.inf)
+@pytest.mark.parametrize(
+    ("name", "value"),
+    [
+        (name, value)
+        for name in VALID_KWARGS
+        for value in (math.nan, -math.inf, math.inf)
+        if (name, value) != ("cycles", math.inf)
+    ],
+)
+def test_constructor_rejects_non_finite_argument(name, value):
+    assert "finite" in get_error_message(ValueError, name, value)
 
 
 @pytest.mark.parametrize(
@@ -165,6 +170,8 @@ def test_methods_return_same_float_for_any_step_type(method, step):
         *NON_NUMERIC_CASES,
         (-1.0, ValueError),
         (-1e-300, ValueError),
+        (math.nan, ValueError),
+        (-math.inf, ValueError),
         (math.inf, ValueError),
     ],
 )

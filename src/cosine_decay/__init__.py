@@ -146,7 +146,7 @@ class CosineDecayScheduler:
         peak_lr, T_max, warmup = self.initial_lr, self.T_max, self.warmup
         lr_range = f">= 0 and <= initial_lr ({peak_lr})"
         ratio_hint = "0 or >= 1 (for a ratio, pass round(ratio * T_max))"
-        is_integer = self.cycles % 1 == 0 or self.cycles == math.inf
+        is_valid_cycle_count = self.cycles % 1 == 0 or self.cycles == math.inf
         check_field("initial_lr", peak_lr > 0, "> 0")
         check_field("T_max", T_max >= 1, ">= 1")
         check_field("min_lr", 0 <= self.min_lr <= peak_lr, lr_range)
@@ -154,7 +154,7 @@ class CosineDecayScheduler:
         check_field("warmup", not 0 < warmup < 1, ratio_hint)
         check_field("warmup_lr", 0 <= self.warmup_lr <= peak_lr, lr_range)
         check_field("cycles", self.cycles >= 1, ">= 1")
-        check_field("cycles", is_integer, "an integer or math.inf")
+        check_field("cycles", is_valid_cycle_count, "an integer or math.inf")
         check_field("T_mult", self.T_mult >= 1, ">= 1")
         check_field("peak_mult", 0 < self.peak_mult <= 1, "> 0 and <= 1")
         if self.cycles == 1:

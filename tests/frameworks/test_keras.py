@@ -118,10 +118,10 @@ def test_keras_file_with_rejected_config_loads_uncompiled():
     learning_rate.config["cycles"] = 3  # The 0.2 class accepted this.
     model = create_model(learning_rate)
     fit_model(model)
-    model.save("stuck.keras")
+    model.save("invalid_config.keras")
     with pytest.raises(ValueError, match="cycles=3 requires T_max"):
-        keras.saving.load_model("stuck.keras")
-    loaded = keras.saving.load_model("stuck.keras", compile=False)
+        keras.saving.load_model("invalid_config.keras")
+    loaded = keras.saving.load_model("invalid_config.keras", compile=False)
     assert loaded.get_weights()[0].tolist() == model.get_weights()[0].tolist()
 
 

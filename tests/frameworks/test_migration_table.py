@@ -52,7 +52,7 @@ def create_optimizer():
     return torch.optim.SGD([torch.zeros(1, requires_grad=True)], lr=PEAK_LR)
 
 
-def record_lrs(module, name, steps):
+def compute_peer_and_schedule_lrs(module, name, steps):
     optimizer = create_optimizer()
     peer, schedule = evaluate_row(module, f"{name}(", optimizer=optimizer)
     lrs = []
@@ -73,7 +73,7 @@ def record_lrs(module, name, steps):
     ],
 )
 def test_migration_matches_until_peer_increases_after_T_max(module, name, end_step):
-    peer_lrs, schedule_lrs = record_lrs(module, name, 70)
+    peer_lrs, schedule_lrs = compute_peer_and_schedule_lrs(module, name, 70)
     assert peer_lrs[: end_step + 1] == approx_relative(
         schedule_lrs[: end_step + 1], rel=FLOAT64_TOLERANCE
     )
@@ -85,7 +85,7 @@ def test_migration_matches_until_peer_increases_after_T_max(module, name, end_st
 
 
 def test_migration_matches_torch_warm_restarts():
-    peer_lrs, schedule_lrs = record_lrs(
+    peer_lrs, schedule_lrs = compute_peer_and_schedule_lrs(
         lr_scheduler, "CosineAnnealingWarmRestarts", 800
     )
     assert peer_lrs == approx_relative(schedule_lrs, rel=FLOAT64_TOLERANCE)
@@ -93,7 +93,7 @@ def test_migration_matches_torch_warm_restarts():
 
 def test_migration_matches_transformers_hard_restarts():
     name = "get_cosine_with_hard_restarts_schedule_with_warmup"
-    peer_lrs, schedule_lrs = record_lrs(optimization, name, 70)
+    peer_lrs, schedule_lrs = compute_peer_and_schedule_lrs(optimization, name, 70)
     assert peer_lrs == approx_relative(schedule_lrs)
 
 
@@ -117,7 +117,7 @@ def test_migration_matches_timm():
     )
 
 
-def test_timm_warmup_without_prefix_stays_below_peak():
+def test_timm_warmup_without_prefix_ends_below_peak_lr():
     assert max(record_timm_lrs(range(80), warmup_prefix=False)[0]) < 0.95 * PEAK_LR
     assert record_timm_lrs([0], warmup_prefix=False, warmup_t=0)[0] == [PEAK_LR]
 

@@ -1,13 +1,18 @@
 import pytest
 import torch
 from reference import approx_relative
-from torch_helpers import OptimizerWithoutDefaults, record_lrs
+from torch_helpers import OptimizerWithoutDefaults, create_lr_tensor, record_lrs
 
 
 @pytest.fixture
 def recorded_lrs():
     with record_lrs() as lrs:
         yield lrs
+
+
+@pytest.fixture(params=[float, create_lr_tensor], ids=["float", "tensor"])
+def convert_lr(request):
+    return request.param
 
 
 @pytest.fixture

@@ -7,7 +7,6 @@ from torch_helpers import Model, TensorReadRecorder, create_lr_tensor
 from training_script import CosineLR, TrainingScript, create_script_with_group_lrs
 
 
-@pytest.mark.parametrize("convert_lr", [float, create_lr_tensor])
 def test_step_rejects_chained_warmup(convert_lr):
     script = create_script_with_group_lrs(convert_lr(0.1))
     cosine_lr = CosineLR(script.optimizer, 10)
@@ -44,7 +43,6 @@ def test_step_rejects_reduce_lr_on_plateau():
         scheduler.step()
 
 
-@pytest.mark.parametrize("convert_lr", [float, create_lr_tensor])
 @pytest.mark.parametrize("index", [0, 1])
 @pytest.mark.parametrize("assigned_lr", [1e-3, 0])
 def test_step_rejects_assigned_lr(convert_lr, index, assigned_lr):
@@ -58,7 +56,6 @@ def test_step_rejects_assigned_lr(convert_lr, index, assigned_lr):
     assert scheduler.last_epoch == 5
 
 
-@pytest.mark.parametrize("convert_lr", [float, create_lr_tensor])
 @pytest.mark.parametrize("step_count", [0, 5])
 def test_step_rejects_added_param_group(convert_lr, step_count):
     script = create_script_with_group_lrs(convert_lr(0.1))
@@ -69,7 +66,6 @@ def test_step_rejects_added_param_group(convert_lr, step_count):
         scheduler.step()
 
 
-@pytest.mark.parametrize("convert_lr", [float, create_lr_tensor])
 def test_step_reads_tensor_lr_only_once(convert_lr):
     lr = create_lr_tensor(0.1)
     script = TrainingScript({"lr": convert_lr(0.1)}, {"lr": lr})

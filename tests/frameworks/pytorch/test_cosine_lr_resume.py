@@ -60,7 +60,6 @@ def test_state_dict_keys_match_0_4():
     )
 
 
-@pytest.mark.parametrize("convert_lr", [float, create_lr_tensor])
 def test_last_epoch_resumes_at_saved_initial_lr(recorded_lrs, convert_lr):
     original, resumed = (
         create_script_with_group_lrs(convert_lr(0.01)),
@@ -85,7 +84,6 @@ def test_last_epoch_is_keyword_only():
         CosineLR(create_script_with_group_lrs().optimizer, 20, 1e-5)
 
 
-@pytest.mark.parametrize("convert_lr", [float, create_lr_tensor])
 @pytest.mark.parametrize(
     ("saved_steps", "start_step", "steps", "first_lr"),
     [(10, 10, 20, 0.05), (100, 18, 20, 0.00245), (20, 15, 35, 0.0611)],
@@ -113,7 +111,6 @@ def prepare_resume(convert_lr, steps):
     return resumed, CosineLR(resumed.optimizer, steps), original.save_checkpoint()
 
 
-@pytest.mark.parametrize("convert_lr", [float, create_lr_tensor])
 def test_resume_from_scheduler_state_alone(recorded_lrs, convert_lr):
     script, scheduler, checkpoint = prepare_resume(convert_lr, steps=10)
     scheduler.load_state_dict(checkpoint["scheduler"])
@@ -128,7 +125,6 @@ def test_get_last_lr_after_resume_reports_current_schedule():
     assert scheduler.get_last_lr() == approx_relative([0.05, 0.005])
 
 
-@pytest.mark.parametrize("convert_lr", [float, create_lr_tensor])
 def test_resume_loads_scheduler_before_optimizer(recorded_lrs, convert_lr):
     """DeepSpeed loads in this order, so the saved "lr" applies for one step."""
     script, scheduler, checkpoint = prepare_resume(convert_lr, steps=20)
@@ -140,7 +136,6 @@ def test_resume_loads_scheduler_before_optimizer(recorded_lrs, convert_lr):
     )
 
 
-@pytest.mark.parametrize("convert_lr", [float, create_lr_tensor])
 @pytest.mark.parametrize("start_step", [0, 7, 9, 10, 13])
 @pytest.mark.parametrize(
     ("create_second", "second_lrs"),
@@ -171,7 +166,6 @@ def test_resume_inside_sequential_lr(
     )
 
 
-@pytest.mark.parametrize("convert_lr", [float, create_lr_tensor])
 def test_step_rejects_resume_from_optimizer_state_alone(convert_lr):
     script, scheduler, checkpoint = prepare_resume(convert_lr, steps=10)
     script.optimizer.load_state_dict(checkpoint["optimizer"])
@@ -180,7 +174,6 @@ def test_step_rejects_resume_from_optimizer_state_alone(convert_lr):
         script.train_with_scheduler(scheduler, 1)
 
 
-@pytest.mark.parametrize("convert_lr", [float, create_lr_tensor])
 def test_resume_by_assigning_last_epoch(recorded_lrs, convert_lr):
     script, scheduler, checkpoint = prepare_resume(convert_lr, steps=10)
     script.optimizer.load_state_dict(checkpoint["optimizer"])
@@ -267,8 +260,7 @@ def test_resume_rejects_changed_base_lrs(recorded_lrs, convert_lr, new_base_lrs)
     assert float(resumed.scheduler.get_last_lr()[0]) == approx_relative(1e-5, rel=2e-7)
 
 
-@pytest.mark.parametrize("convert_lr", [float, create_lr_tensor])
-def test_resume_retry_does_not_adopt_rejected_base_lrs(recorded_lrs, convert_lr):
+def test_resume_retry_does_not_use_rejected_base_lrs(recorded_lrs, convert_lr):
     original, resumed = (
         create_script_with_group_lrs(convert_lr(0.05)),
         create_script_with_group_lrs(convert_lr(1e-4)),

@@ -8,7 +8,6 @@ from timm.models import VisionTransformer
 from timm.optim import create_optimizer_v2
 from timm.scheduler import CosineLRScheduler
 from torch.optim import AdamW
-from torch_helpers import create_lr_tensor
 from training_script import (
     CosineLR,
     TrainingScript,
@@ -26,7 +25,6 @@ def run_suggested_fix(optimizer, **options):
     exec(str(exc_info.value).splitlines()[-1], {"optimizer": optimizer})
 
 
-@pytest.mark.parametrize("convert_lr", [float, create_lr_tensor])
 def test_cosine_lr_rejects_timm_layer_decay(recorded_lrs, convert_lr):
     model = VisionTransformer(16, embed_dim=4, depth=3, num_heads=1)
     optimizer = create_optimizer_v2(model, "adamw", convert_lr(0.01), layer_decay=0.75)
@@ -79,8 +77,7 @@ def test_cosine_lr_accepts_lr_scale_of_one(recorded_lrs):
     assert recorded_lrs == approx_group_lrs(compute_expected_lrs(0.01, 20), 1, 1)
 
 
-@pytest.mark.parametrize("convert_lr", [float, create_lr_tensor])
-def test_cosine_lr_rejects_lr_scale_beside_group_with_own_lr(recorded_lrs, convert_lr):
+def test_cosine_lr_rejects_lr_scale_mixed_with_per_group_lr(recorded_lrs, convert_lr):
     script = TrainingScript(
         {"lr_scale": 0.1}, {"lr": convert_lr(1e-3)}, lr=convert_lr(1e-4)
     )

@@ -1,4 +1,4 @@
-"""The PyTorch recipes drive a tensor "lr" under torch.compile and CUDA graphs."""
+"""The PyTorch recipes update a tensor "lr" under torch.compile and CUDA graphs."""
 
 import pytest
 import torch
@@ -47,7 +47,7 @@ parametrize_tracers = pytest.mark.parametrize(
 
 
 @parametrize_tracers
-def test_set_lr_drives_traced_step(device, trace_step):
+def test_set_lr_updates_lr_of_traced_step(device, trace_step):
     optimizer = create_optimizer(device)
     run_step = trace_step(optimizer)
     lrs = []
@@ -58,7 +58,7 @@ def test_set_lr_drives_traced_step(device, trace_step):
 
 
 @parametrize_tracers
-def test_cosine_lr_drives_traced_step_across_resume(device, trace_step):
+def test_cosine_lr_updates_lr_of_traced_step_across_resume(device, trace_step):
     lrs, checkpoint = [], None
     for step_count in (7, 13):
         optimizer = create_optimizer(device)

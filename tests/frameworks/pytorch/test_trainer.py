@@ -118,7 +118,7 @@ def test_trainer_keeps_learning_rate_after_rejecting_final_checkpoint(recorded_l
     ],
     ids=["end of warmup", "restart", "constant schedule"],
 )
-def test_trainer_retry_does_not_adopt_rejected_base_lrs(recorded_lrs, create_original):
+def test_trainer_retry_does_not_use_rejected_base_lrs(recorded_lrs, create_original):
     create_original(save_steps=9).train()
     trainer = create_cosine_trainer(learning_rate=1e-4)
     with pytest.raises(ValueError, match=r"saved \[0.05, 0.05\]"):
