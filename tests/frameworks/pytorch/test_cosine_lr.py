@@ -7,7 +7,7 @@ import pytest
 import torch
 from readme import find_inline_code
 from reference import approx_group_lrs, approx_relative, compute_expected_lrs
-from torch.optim.lr_scheduler import ExponentialLR, LinearLR
+from torch.optim.lr_scheduler import ConstantLR, ExponentialLR, LinearLR, SequentialLR
 from torch_helpers import create_loader, create_lr_tensor
 from training_script import (
     CosineLR,
@@ -38,6 +38,47 @@ def test_cosine_lr_updates_tensor_lr_from_float_initial_lr():
     lr = create_lr_tensor(0.5)
     TrainingScript({"initial_lr": 0.5}, {}, lr=lr).train_with_cosine_lr(min_lr=0.125)
     assert lr.item() == approx_relative(0.125)
+
+
+@pytest.mark.parametrize("index", [0, 1])
+def test_cosine_lr_rejects_integer_tensor_lr(index):
+    optimizer = TrainingScript({}, {}, lr=torch.tensor(1.0)).optimizer
+    optimizer.param_groups[index]["lr"] = torch.tensor(1)
+    with pytest.raises(ValueError, match=r'"lr" must have a float dtype.*tensor\(1\)'):
+        CosineLR(optimizer, 4)
+
+
+@pytest.mark.parametrize("lr", [1, torch.tensor(1.0)], ids=repr)
+def test_cosine_lr_accepts_integer_valued_lr(recorded_lrs, lr):
+    TrainingScript({}, {}, lr=lr).train_with_cosine_lr(total_steps=3)
+    assert recorded_lrs == approx_group_lrs([1, 0.75, 0.25], 1, 1)
+
+
+@pytest.mark.filterwarnings("ignore:The epoch parameter")
+def test_step_applies_explicit_epoch(recorded_lrs, convert_lr):
+    script = create_script_with_group_lrs(convert_lr(0.1))
+    scheduler = CosineLR(script.optimizer, 6)
+    script.train_step(0)
+    for epoch in (4, 2, 0, 1.5):
+        scheduler.step(epoch)
+        script.train_step(0)
+    assert recorded_lrs == approx_group_lrs(
+        [0.1, 0.025, 0.075, 0.1, 0.05 + 0.05 * math.sqrt(0.5)], 1, 0.1
+    )
+
+
+def test_get_last_lr_before_sequential_lr_milestone(recorded_lrs, convert_lr):
+    script = create_script_with_group_lrs(convert_lr(0.1))
+    cosine_lr = CosineLR(script.optimizer, 10)
+    members = [ConstantLR(script.optimizer, 1, 3), cosine_lr]
+    scheduler = SequentialLR(script.optimizer, members, [3])
+    reported_lrs = []
+    for _ in range(13):
+        reported_lrs.extend(map(float, cosine_lr.get_last_lr()))
+        script.train_with_scheduler(scheduler, 1)
+    expected = approx_group_lrs([0.1] * 3 + compute_expected_lrs(0.1, 10), 1, 0.1)
+    assert reported_lrs == expected
+    assert recorded_lrs == expected
 
 
 @pytest.mark.parametrize(("batch_count", "step_count"), [(16, 12), (18, 15)])
@@ -71,7 +112,7 @@ def test_cosine_lr_rejects_preceding_warmup_scheduler(recorded_lrs):
     optimizer = create_script_with_group_lrs().optimizer
     LinearLR(optimizer, 0.1, total_iters=3)
     with pytest.raises(
-        ValueError, match="warmup, pass warmup= and remove that scheduler"
+        ValueError, match="remove that scheduler and pass warmup= and warmup_lr="
     ):
         CosineLR(optimizer, 7)
     create_warmup_scheduler = partial(CosineLR, warmup=3, warmup_lr=1e-3)

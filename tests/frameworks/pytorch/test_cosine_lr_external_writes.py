@@ -1,6 +1,7 @@
 """CosineLR.step raises after other code modifies the optimizer's param groups."""
 
 import pytest
+import torch
 from reference import approx_group_lrs, approx_relative, compute_expected_lrs
 from torch.optim.lr_scheduler import ChainedScheduler, LinearLR, ReduceLROnPlateau
 from torch_helpers import Model, TensorReadRecorder, create_lr_tensor
@@ -11,7 +12,7 @@ def test_step_rejects_chained_warmup(convert_lr):
     script = create_script_with_group_lrs(convert_lr(0.1))
     cosine_lr = CosineLR(script.optimizer, 10)
     warmup = LinearLR(script.optimizer, 0.1, total_iters=4)
-    with pytest.raises(ValueError, match=r"expected 0.1, got 0.01.*pass warmup="):
+    with pytest.raises(ValueError, match=r"expected 0.1, got 0.01.*warmup_lr="):
         script.train_with_scheduler(ChainedScheduler([cosine_lr, warmup]), 1)
 
 
@@ -21,7 +22,7 @@ def test_step_rejects_manual_warmup(recorded_lrs):
     scheduler = CosineLR(script.optimizer, 10)
     for group in script.optimizer.param_groups:
         group["lr"] = 0.025
-    with pytest.raises(ValueError, match="pass warmup="):
+    with pytest.raises(ValueError, match="pass warmup= and warmup_lr="):
         script.train_with_scheduler(scheduler, 1)
     recorded_lrs.clear()
     script = TrainingScript({}, {}, lr=0.1)
@@ -30,6 +31,60 @@ def test_step_rejects_manual_warmup(recorded_lrs):
     assert recorded_lrs == approx_group_lrs(
         [0.025, 0.05, 0.075, *compute_expected_lrs(0.1, 7)], 1, 1
     )
+
+
+@pytest.mark.parametrize(
+    ("lr", "warmup_steps", "rel"),
+    [(0.02, 99, 1e-12), (torch.tensor(1e-3), 1000, 3e-6)],
+    ids=["float", "float32 tensor"],
+)
+def test_step_accepts_per_batch_warmup_in_first_epoch(
+    recorded_lrs, lr, warmup_steps, rel
+):
+    """As in torchvision's detection reference. LinearLR ends with a rounding error."""
+    peak_lr = float(lr)
+    optimizer = torch.optim.SGD(Model().parameters(), lr=lr)
+    scheduler = CosineLR(optimizer, 10)
+    warmup = LinearLR(optimizer, 1e-3, total_iters=warmup_steps)
+    for _ in range(warmup_steps):
+        optimizer.step()
+        warmup.step()
+    recorded_lrs.clear()
+    for _ in range(10):
+        optimizer.step()
+        scheduler.step()
+    assert recorded_lrs[0] != peak_lr
+    assert recorded_lrs == approx_relative(compute_expected_lrs(peak_lr, 10), rel=rel)
+
+
+@pytest.mark.parametrize("peak_lr", [1e-12, 0.02, 10])
+def test_step_accepts_lr_rounded_to_float32(recorded_lrs, peak_lr):
+    script = TrainingScript({}, {}, lr=peak_lr)
+    scheduler = CosineLR(script.optimizer, 10)
+    for step in range(10):
+        script.train_step(step)
+        for group in script.optimizer.param_groups:
+            group["lr"] = torch.tensor(group["lr"], dtype=torch.float32).item()
+        scheduler.step()
+    assert recorded_lrs == approx_group_lrs(compute_expected_lrs(peak_lr, 10), 1, 1)
+
+
+@pytest.mark.parametrize("peak_lr", [1e-30, 1e-12, 0.02, 10])
+@pytest.mark.parametrize("relative_change", [-1e-3, 1e-3, 2e-4])
+def test_step_rejects_change_above_tolerance(convert_lr, peak_lr, relative_change):
+    script = create_script_with_group_lrs(convert_lr(peak_lr))
+    scheduler = CosineLR(script.optimizer, 10)
+    script.optimizer.param_groups[1]["lr"] *= 1 + relative_change
+    with pytest.raises(ValueError, match="param group 1 was modified"):
+        script.train_with_scheduler(scheduler, 1)
+
+
+def test_step_rejects_float_change_above_1e_6():
+    script = create_script_with_group_lrs()
+    scheduler = CosineLR(script.optimizer, 10)
+    script.optimizer.param_groups[0]["lr"] *= 1 + 2e-6
+    with pytest.raises(ValueError, match="param group 0 was modified"):
+        script.train_with_scheduler(scheduler, 1)
 
 
 def test_step_rejects_reduce_lr_on_plateau():

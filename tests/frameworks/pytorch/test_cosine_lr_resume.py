@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 import torch
-from readme import find_code_block
+from readme import find_code_block, find_inline_code
 from reference import approx_group_lrs, approx_relative, compute_expected_lrs
 from torch.optim.lr_scheduler import ConstantLR, ExponentialLR, SequentialLR
 from torch_helpers import create_lr_tensor
@@ -31,6 +31,7 @@ SAVED_BY_0_4 = {
     "_last_lr": [0.0014644660940672626, 0.00014644660940672628],
     "lr_lambdas": [{}, {}],
 }
+RESUME_FIX = "set scheduler.last_epoch to the number of completed steps"
 
 
 @pytest.mark.parametrize("create_original", [CosineLR, create_0_3_scheduler])
@@ -119,6 +120,16 @@ def test_resume_from_scheduler_state_alone(recorded_lrs, convert_lr):
     assert recorded_lrs == approx_group_lrs(compute_expected_lrs(0.1, 10), 1, 0.1)
 
 
+def test_second_load_of_scheduler_state_alone_rolls_back(recorded_lrs, convert_lr):
+    script, scheduler, checkpoint = prepare_resume(convert_lr, steps=10)
+    initial_state = scheduler.state_dict()
+    scheduler.load_state_dict(checkpoint["scheduler"])
+    scheduler.load_state_dict(initial_state)
+    recorded_lrs.clear()
+    script.train_with_scheduler(scheduler, 10)
+    assert recorded_lrs == approx_group_lrs(compute_expected_lrs(0.1, 10), 1, 0.1)
+
+
 def test_get_last_lr_after_resume_reports_current_schedule():
     _, scheduler, checkpoint = prepare_resume(float, steps=14)
     scheduler.load_state_dict(checkpoint["scheduler"])
@@ -166,31 +177,85 @@ def test_resume_inside_sequential_lr(
     )
 
 
+def assign_last_epoch(scheduler, start_step):
+    """Run the README's statement, which the error message also suggests."""
+    code = find_inline_code("scheduler.last_epoch =")
+    exec(code, {"scheduler": scheduler, "start_step": start_step})
+
+
 def test_step_rejects_resume_from_optimizer_state_alone(convert_lr):
     script, scheduler, checkpoint = prepare_resume(convert_lr, steps=10)
     script.optimizer.load_state_dict(checkpoint["optimizer"])
-    message = r"expected 0.1, got 0.0206.*scheduler's state too, or pass last_epoch="
-    with pytest.raises(ValueError, match=message):
+    with pytest.raises(ValueError, match=f"expected 0.1, got 0.0206.*{RESUME_FIX}"):
         script.train_with_scheduler(scheduler, 1)
 
 
 def test_resume_by_assigning_last_epoch(recorded_lrs, convert_lr):
     script, scheduler, checkpoint = prepare_resume(convert_lr, steps=10)
     script.optimizer.load_state_dict(checkpoint["optimizer"])
-    scheduler.last_epoch = 7
+    assign_last_epoch(scheduler, 7)
     script.train_with_scheduler(scheduler, 3)
     assert recorded_lrs[14:18:2] == approx_relative([0.0206, 0.00955], rel=1e-3)
     assert recorded_lrs == approx_group_lrs(compute_expected_lrs(0.1, 10), 1, 0.1)
 
 
-def test_resume_from_pickled_scheduler(recorded_lrs, monkeypatch):
+def test_assigning_last_epoch_replaces_replayed_steps(recorded_lrs, convert_lr):
+    """Follow the changelog's upgrade step."""
+    script, scheduler, checkpoint = prepare_resume(convert_lr, steps=10)
+    script.optimizer.load_state_dict(checkpoint["optimizer"])
+    with pytest.raises(ValueError, match=RESUME_FIX):
+        scheduler.step()
+    assign_last_epoch(scheduler, 7)
+    script.train_with_scheduler(scheduler, 3)
+    assert recorded_lrs == approx_group_lrs(compute_expected_lrs(0.1, 10), 1, 0.1)
+
+
+@pytest.mark.filterwarnings("ignore:The epoch parameter", "ignore:Detected call of")
+def test_resume_by_passing_epoch_to_step(recorded_lrs, convert_lr):
+    original = create_script_with_group_lrs(convert_lr(0.1))
+    original.train_with_cosine_lr(stop_step=8)
+    resumed = create_script_with_group_lrs(convert_lr(0.1))
+    scheduler = CosineLR(resumed.optimizer, 20)
+    resumed.optimizer.load_state_dict(original.save_checkpoint()["optimizer"])
+    scheduler.step(8)
+    resumed.train_with_scheduler(scheduler, 12)
+    assert recorded_lrs[16] == approx_relative(0.06545, rel=1e-4)
+    assert recorded_lrs == approx_group_lrs(compute_expected_lrs(0.1, 20), 1, 0.1)
+
+
+@pytest.fixture
+def pasted_module(monkeypatch):
+    """Return the recipe as an importable module, which pickle requires."""
     Path("pasted.py").write_text(find_code_block("class CosineLR("))
     monkeypatch.syspath_prepend(".")
+    return import_module("pasted")
+
+
+def test_resume_from_pickled_scheduler(recorded_lrs, pasted_module):
     script = create_script_with_group_lrs()
-    script.train_with_cosine_lr(CosineLR=import_module("pasted").CosineLR, stop_step=15)
+    script.train_with_cosine_lr(CosineLR=pasted_module.CosineLR, stop_step=15)
     vars(script).update(pickle.loads(pickle.dumps(vars(script))))
     script.train_with_scheduler(script.scheduler, 5)
     assert recorded_lrs == approx_group_lrs(compute_expected_lrs(0.01, 20), 1, 0.1)
+
+
+@pytest.mark.usefixtures("pasted_module")
+@pytest.mark.parametrize("filename", ["saved_by_0_5.pickle", "saved_by_0_6.pickle"])
+def test_stored_pickle_loads_state_dict(recorded_lrs, filename):
+    def train_scheduler(scheduler, step_count):
+        for _ in range(step_count):
+            scheduler.optimizer.step()
+            scheduler.step()
+
+    # CosineLR(SGD(lr=0.1), 20) after 3 steps. Never regenerate these files.
+    data = Path(__file__).with_name(filename).read_bytes()
+    original, resumed = pickle.loads(data), pickle.loads(data)
+    train_scheduler(original, 5)
+    resumed.load_state_dict(original.state_dict())
+    resumed.optimizer.load_state_dict(original.optimizer.state_dict())
+    train_scheduler(resumed, 12)
+    assert recorded_lrs == approx_relative(compute_expected_lrs(0.1, 20)[3:])
+    assert resumed.state_dict().keys() == SAVED_BY_0_4.keys()
 
 
 def test_last_epoch_handles_lr_aliased_to_initial_lr(recorded_lrs):

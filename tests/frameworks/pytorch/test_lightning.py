@@ -5,7 +5,12 @@ import re
 
 import lightning
 import pytest
-from lightning.pytorch.callbacks import LearningRateFinder, ModelCheckpoint
+import torch
+from lightning.pytorch.callbacks import (
+    BackboneFinetuning,
+    LearningRateFinder,
+    ModelCheckpoint,
+)
 from lightning.pytorch.tuner import Tuner
 from readme import find_inline_code, load_recipe, run_recipe
 from reference import approx_relative, compute_expected_lrs
@@ -117,6 +122,16 @@ def test_lightning_trains_and_resumes_after_lr_find(recorded_lrs):
 def test_lightning_rejects_learning_rate_finder_callback():
     with pytest.raises(ValueError, match=r"modified outside CosineLR: expected 2e-05"):
         train_module(callbacks=[LearningRateFinder(num_training_steps=20)])
+
+
+def test_lightning_rejects_param_group_added_by_finetuning(monkeypatch):
+    module = Module()
+    module.backbone = torch.nn.Linear(1, 1)
+    # Finetuning callbacks expect an optimizer without the frozen parameters.
+    optimizer = torch.optim.AdamW([module.weight, module.bias])
+    monkeypatch.setattr("torch.optim.AdamW", lambda params, lr: optimizer)
+    with pytest.raises(ValueError, match=r"2 param groups.*created with 1"):
+        train_module(module=module, callbacks=[BackboneFinetuning(1)])
 
 
 def test_lightning_decay_spans_run_after_scale_batch_size(recorded_lrs):

@@ -272,6 +272,38 @@ def test_trainer_rejects_non_cosine_scheduler_type(scheduler_type):
 
 
 @pytest.mark.parametrize(
+    ("scheduler_type", "kwargs"),
+    [
+        ("cosine_with_min_lr", None),
+        ("cosine_with_min_lr", {"min_lr_rate": 0.1}),
+        ("cosine_warmup_with_min_lr", None),
+        ("cosine_warmup_with_min_lr", {"min_lr": 1e-5}),
+        ("cosine_warmup_with_min_lr", {"min_lr_rate": 0.1}),
+    ],
+    ids=str,
+)
+def test_trainer_rejects_unsupported_min_lr_type(recorded_lrs, scheduler_type, kwargs):
+    """Follow the changelog's upgrade step."""
+    fix_pattern = 'Set it to "cosine" and pass min_lr in lr_scheduler_kwargs'
+    message = f"got '{scheduler_type}' .*{kwargs or ''}.*{fix_pattern}"
+    with pytest.raises(ValueError, match=message):
+        create_cosine_trainer(
+            lr_scheduler_type=scheduler_type, lr_scheduler_kwargs=kwargs
+        ).train()
+    create_cosine_trainer(lr_scheduler_type="cosine", **MIN_LR_OPTIONS).train()
+    assert recorded_lrs[::2] == approx_relative(
+        compute_expected_lrs(0.05, 21, min_lr=1e-5)
+    )
+
+
+def test_trainer_accepts_min_lr_type_with_zero_min_lr(recorded_lrs):
+    create_cosine_trainer(
+        lr_scheduler_type="cosine_with_min_lr", lr_scheduler_kwargs={"min_lr": 0}
+    ).train()
+    assert recorded_lrs[::2] == approx_relative(compute_expected_lrs(0.05, 21))
+
+
+@pytest.mark.parametrize(
     "scheduler_type", ["cosine", "cosine_with_min_lr", "cosine_with_restarts"]
 )
 def test_trainer_accepts_cosine_scheduler_type(recorded_lrs, scheduler_type):
