@@ -2,6 +2,9 @@
 
 The methods are compared with transformers' lambdas and timm's _get_lr, which do not
 write to the optimizer. The README has the command.
+
+The methods run at each of T_MAX_VALUES, and the recipes with float learning rates in
+each of GROUP_COUNTS. Each time is the minimum of SAMPLE_COUNT interleaved samples.
 """
 
 import math

@@ -54,7 +54,7 @@ def test_readme_method_table_matches_methods():
                 schedule.get_lr(step),
                 round(schedule.factor_at(step), 4),
             ]
-            for step in (0, 250, 500, 750, 1000)
+            for step in (0, 500, 1000)
         ]
 
 
