@@ -48,9 +48,9 @@ def test_cosine_lr_rejects_integer_tensor_lr(index):
         CosineLR(optimizer, 4)
 
 
-@pytest.mark.parametrize("lr", [1, torch.tensor(1.0)], ids=repr)
-def test_cosine_lr_accepts_integer_valued_lr(recorded_lrs, lr):
-    TrainingScript({}, {}, lr=lr).train_with_cosine_lr(total_steps=3)
+@pytest.mark.parametrize("convert", [int, torch.tensor])
+def test_cosine_lr_accepts_integer_valued_lr(recorded_lrs, convert):
+    TrainingScript({}, {}, lr=convert(1.0)).train_with_cosine_lr(total_steps=3)
     assert recorded_lrs == approx_group_lrs([1, 0.75, 0.25], 1, 1)
 
 
@@ -111,9 +111,8 @@ def test_cosine_lr_rejects_preceding_warmup_scheduler(recorded_lrs):
     """The constructor raises before SequentialLR or ChainedScheduler is created."""
     optimizer = create_script_with_group_lrs().optimizer
     LinearLR(optimizer, 0.1, total_iters=3)
-    with pytest.raises(
-        ValueError, match="remove that scheduler and pass warmup= and warmup_lr="
-    ):
+    message = "warmup, remove that scheduler and pass warmup= and warmup_lr="
+    with pytest.raises(ValueError, match=message):
         CosineLR(optimizer, 7)
     create_warmup_scheduler = partial(CosineLR, warmup=3, warmup_lr=1e-3)
     create_script_with_group_lrs().train_with_cosine_lr(

@@ -12,7 +12,8 @@ def test_step_rejects_chained_warmup(convert_lr):
     script = create_script_with_group_lrs(convert_lr(0.1))
     cosine_lr = CosineLR(script.optimizer, 10)
     warmup = LinearLR(script.optimizer, 0.1, total_iters=4)
-    with pytest.raises(ValueError, match=r"expected 0.1, got 0.01.*warmup_lr="):
+    message = r"expected 0.1, got 0.01.*pass warmup= and warmup_lr="
+    with pytest.raises(ValueError, match=message):
         script.train_with_scheduler(ChainedScheduler([cosine_lr, warmup]), 1)
 
 
@@ -34,16 +35,16 @@ def test_step_rejects_manual_warmup(recorded_lrs):
 
 
 @pytest.mark.parametrize(
-    ("lr", "warmup_steps", "rel"),
-    [(0.02, 99, 1e-12), (torch.tensor(1e-3), 1000, 3e-6)],
+    ("convert", "lr", "warmup_steps", "rel"),
+    [(float, 0.02, 99, 1e-12), (torch.tensor, 1e-3, 1000, 3e-6)],
     ids=["float", "float32 tensor"],
 )
 def test_step_accepts_per_batch_warmup_in_first_epoch(
-    recorded_lrs, lr, warmup_steps, rel
+    recorded_lrs, convert, lr, warmup_steps, rel
 ):
     """As in torchvision's detection reference. LinearLR ends with a rounding error."""
-    peak_lr = float(lr)
-    optimizer = torch.optim.SGD(Model().parameters(), lr=lr)
+    peak_lr = float(convert(lr))
+    optimizer = torch.optim.SGD(Model().parameters(), lr=convert(lr))
     scheduler = CosineLR(optimizer, 10)
     warmup = LinearLR(optimizer, 1e-3, total_iters=warmup_steps)
     for _ in range(warmup_steps):

@@ -31,7 +31,10 @@ SAVED_BY_0_4 = {
     "_last_lr": [0.0014644660940672626, 0.00014644660940672628],
     "lr_lambdas": [{}, {}],
 }
-RESUME_FIX = "set scheduler.last_epoch to the number of completed steps"
+RESUME_FIX = (
+    "scheduler's state too, "
+    "or set scheduler.last_epoch to the number of completed steps"
+)
 
 
 @pytest.mark.parametrize("create_original", [CosineLR, create_0_3_scheduler])
@@ -104,10 +107,10 @@ def test_resume_with_new_steps_applies_from_first_step(
     )
 
 
-def prepare_resume(convert_lr, steps):
-    """Return a new script, its scheduler, and a checkpoint from step 7 of 10."""
+def prepare_resume(convert_lr, steps, saved_steps=10, start_step=7):
+    """Return a new script, its scheduler, and a checkpoint from start_step."""
     original = create_script_with_group_lrs(convert_lr(0.1))
-    original.train_with_cosine_lr(total_steps=10, stop_step=7)
+    original.train_with_cosine_lr(total_steps=saved_steps, stop_step=start_step)
     resumed = create_script_with_group_lrs(convert_lr(0.1))
     return resumed, CosineLR(resumed.optimizer, steps), original.save_checkpoint()
 
@@ -212,13 +215,12 @@ def test_assigning_last_epoch_replaces_replayed_steps(recorded_lrs, convert_lr):
 
 @pytest.mark.filterwarnings("ignore:The epoch parameter", "ignore:Detected call of")
 def test_resume_by_passing_epoch_to_step(recorded_lrs, convert_lr):
-    original = create_script_with_group_lrs(convert_lr(0.1))
-    original.train_with_cosine_lr(stop_step=8)
-    resumed = create_script_with_group_lrs(convert_lr(0.1))
-    scheduler = CosineLR(resumed.optimizer, 20)
-    resumed.optimizer.load_state_dict(original.save_checkpoint()["optimizer"])
+    script, scheduler, checkpoint = prepare_resume(
+        convert_lr, steps=20, saved_steps=20, start_step=8
+    )
+    script.optimizer.load_state_dict(checkpoint["optimizer"])
     scheduler.step(8)
-    resumed.train_with_scheduler(scheduler, 12)
+    script.train_with_scheduler(scheduler, 12)
     assert recorded_lrs[16] == approx_relative(0.06545, rel=1e-4)
     assert recorded_lrs == approx_group_lrs(compute_expected_lrs(0.1, 20), 1, 0.1)
 
