@@ -31,8 +31,8 @@ def load_recipe(name):
 
 
 def find_inline_code(prefix):
-    """Return the only inline code span that starts with prefix."""
-    [code] = re.findall(rf"`({re.escape(prefix)}[^`]*)`", TEXT)
+    """Return the only distinct inline code span that starts with prefix."""
+    [code] = set(re.findall(rf"`({re.escape(prefix)}[^`]*)`", TEXT))
     return code
 
 

@@ -1,15 +1,21 @@
 """Construction and reuse of the README's CosineLR, with each error's suggested fix."""
 
 import math
-from functools import partial
 
 import pytest
 import torch
 from readme import find_inline_code
 from reference import approx_group_lrs, approx_relative, compute_expected_lrs
-from torch.optim.lr_scheduler import ConstantLR, ExponentialLR, LinearLR, SequentialLR
+from torch.optim.lr_scheduler import (
+    ConstantLR,
+    CosineAnnealingLR,
+    ExponentialLR,
+    LinearLR,
+    SequentialLR,
+)
 from torch_helpers import create_loader, create_lr_tensor
 from training_script import (
+    WARMUP_FIX,
     CosineLR,
     TrainingScript,
     create_script_with_group_lrs,
@@ -54,7 +60,7 @@ def test_cosine_lr_accepts_integer_valued_lr(recorded_lrs, convert):
     assert recorded_lrs == approx_group_lrs([1, 0.75, 0.25], 1, 1)
 
 
-@pytest.mark.filterwarnings("ignore:The epoch parameter")
+@pytest.mark.filterwarnings("error")
 def test_step_applies_explicit_epoch(recorded_lrs, convert_lr):
     script = create_script_with_group_lrs(convert_lr(0.1))
     scheduler = CosineLR(script.optimizer, 6)
@@ -109,18 +115,18 @@ def test_cosine_lr_spans_run_with_gradient_accumulation(
 
 def test_cosine_lr_rejects_preceding_warmup_scheduler(recorded_lrs):
     """The constructor raises before SequentialLR or ChainedScheduler is created."""
-    optimizer = create_script_with_group_lrs().optimizer
-    LinearLR(optimizer, 0.1, total_iters=3)
-    message = "warmup, remove that scheduler and pass warmup= and warmup_lr="
-    with pytest.raises(ValueError, match=message):
-        CosineLR(optimizer, 7)
-    create_warmup_scheduler = partial(CosineLR, warmup=3, warmup_lr=1e-3)
-    create_script_with_group_lrs().train_with_cosine_lr(
-        CosineLR=create_warmup_scheduler, total_steps=10
-    )
-    assert recorded_lrs == approx_group_lrs(
-        [1e-3, 4e-3, 7e-3, *compute_expected_lrs(0.01, 7)], 1, 0.1
-    )
+    reference, script = create_script_with_group_lrs(), create_script_with_group_lrs()
+    optimizer = reference.optimizer
+    warmup = LinearLR(optimizer, total_iters=20)
+    with pytest.raises(ValueError, match=f"remove that scheduler and {WARMUP_FIX}"):
+        CosineLR(optimizer, 80)
+    members = [warmup, CosineAnnealingLR(optimizer, 80)]
+    reference.train_with_scheduler(SequentialLR(optimizer, members, [20]), 100)
+    expected = recorded_lrs.copy()
+    recorded_lrs.clear()
+    scheduler = CosineLR(script.optimizer, 20 + 80, warmup=20, warmup_lr=0.01 / 3)
+    script.train_with_scheduler(scheduler, 100)
+    assert recorded_lrs == approx_relative(expected)
 
 
 def run_first_stage():

@@ -5,14 +5,19 @@ import torch
 from reference import approx_group_lrs, approx_relative, compute_expected_lrs
 from torch.optim.lr_scheduler import ChainedScheduler, LinearLR, ReduceLROnPlateau
 from torch_helpers import Model, TensorReadRecorder, create_lr_tensor
-from training_script import CosineLR, TrainingScript, create_script_with_group_lrs
+from training_script import (
+    WARMUP_FIX,
+    CosineLR,
+    TrainingScript,
+    create_script_with_group_lrs,
+)
 
 
 def test_step_rejects_chained_warmup(convert_lr):
     script = create_script_with_group_lrs(convert_lr(0.1))
     cosine_lr = CosineLR(script.optimizer, 10)
     warmup = LinearLR(script.optimizer, 0.1, total_iters=4)
-    message = r"expected 0.1, got 0.01.*pass warmup= and warmup_lr="
+    message = f"expected 0.1, got 0.01.*remove that code and {WARMUP_FIX}"
     with pytest.raises(ValueError, match=message):
         script.train_with_scheduler(ChainedScheduler([cosine_lr, warmup]), 1)
 
@@ -23,7 +28,7 @@ def test_step_rejects_manual_warmup(recorded_lrs):
     scheduler = CosineLR(script.optimizer, 10)
     for group in script.optimizer.param_groups:
         group["lr"] = 0.025
-    with pytest.raises(ValueError, match="pass warmup= and warmup_lr="):
+    with pytest.raises(ValueError, match=WARMUP_FIX):
         script.train_with_scheduler(scheduler, 1)
     recorded_lrs.clear()
     script = TrainingScript({}, {}, lr=0.1)
@@ -95,7 +100,8 @@ def test_step_rejects_reduce_lr_on_plateau():
     plateau.step(1.0)
     script.train_with_scheduler(scheduler, 5)
     plateau.step(2.0)
-    with pytest.raises(ValueError, match=r"expected 0.05, got 0.025.*use set_lr"):
+    message = r"expected 0.05, got 0.025.*replace CosineLR with set_lr"
+    with pytest.raises(ValueError, match=message):
         scheduler.step()
 
 

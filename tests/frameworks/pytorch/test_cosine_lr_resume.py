@@ -1,4 +1,4 @@
-"""Resuming the README's CosineLR from state dicts, a pickle or last_epoch."""
+"""Resuming the README's CosineLR from its state dict or a pickle."""
 
 import ast
 import pickle
@@ -9,15 +9,15 @@ from pathlib import Path
 
 import pytest
 import torch
-from readme import find_code_block, find_inline_code
+from readme import find_code_block
 from reference import approx_group_lrs, approx_relative, compute_expected_lrs
 from torch.optim.lr_scheduler import ConstantLR, ExponentialLR, SequentialLR
-from torch_helpers import create_lr_tensor
 from training_script import (
     CosineLR,
     TrainingScript,
     create_0_3_scheduler,
     create_script_with_group_lrs,
+    prepare_resume,
     reset_lrs,
 )
 
@@ -31,10 +31,6 @@ SAVED_BY_0_4 = {
     "_last_lr": [0.0014644660940672626, 0.00014644660940672628],
     "lr_lambdas": [{}, {}],
 }
-RESUME_FIX = (
-    "scheduler's state too, "
-    "or set scheduler.last_epoch to the number of completed steps"
-)
 
 
 @pytest.mark.parametrize("create_original", [CosineLR, create_0_3_scheduler])
@@ -64,30 +60,6 @@ def test_state_dict_keys_match_0_4():
     )
 
 
-def test_last_epoch_resumes_at_saved_initial_lr(recorded_lrs, convert_lr):
-    original, resumed = (
-        create_script_with_group_lrs(convert_lr(0.01)),
-        create_script_with_group_lrs(convert_lr(0.5)),
-    )
-    original.train_with_cosine_lr(min_lr=1e-3, stop_step=8)
-    resumed.optimizer.load_state_dict(original.save_checkpoint()["optimizer"])
-    resumed.train_with_cosine_lr(CosineLR=partial(CosineLR, last_epoch=7), min_lr=1e-3)
-    assert recorded_lrs == approx_group_lrs(
-        compute_expected_lrs(0.01, 20, min_lr=1e-3), 1, 0.1
-    )
-
-
-def test_last_epoch_minus_one_starts_new_run(torch_cosine_weights):
-    script = create_script_with_group_lrs()
-    script.train_with_cosine_lr(CosineLR=partial(CosineLR, last_epoch=-1))
-    assert script.model.get_weights() == torch_cosine_weights
-
-
-def test_last_epoch_is_keyword_only():
-    with pytest.raises(TypeError, match="positional"):
-        CosineLR(create_script_with_group_lrs().optimizer, 20, 1e-5)
-
-
 @pytest.mark.parametrize(
     ("saved_steps", "start_step", "steps", "first_lr"),
     [(10, 10, 20, 0.05), (100, 18, 20, 0.00245), (20, 15, 35, 0.0611)],
@@ -105,14 +77,6 @@ def test_resume_with_new_steps_applies_from_first_step(
     assert recorded_lrs == approx_group_lrs(
         compute_expected_lrs(0.1, steps)[start_step:], 1, 0.1
     )
-
-
-def prepare_resume(convert_lr, steps, saved_steps=10, start_step=7):
-    """Return a new script, its scheduler, and a checkpoint from start_step."""
-    original = create_script_with_group_lrs(convert_lr(0.1))
-    original.train_with_cosine_lr(total_steps=saved_steps, stop_step=start_step)
-    resumed = create_script_with_group_lrs(convert_lr(0.1))
-    return resumed, CosineLR(resumed.optimizer, steps), original.save_checkpoint()
 
 
 def test_resume_from_scheduler_state_alone(recorded_lrs, convert_lr):
@@ -133,6 +97,7 @@ def test_second_load_of_scheduler_state_alone_rolls_back(recorded_lrs, convert_l
     assert recorded_lrs == approx_group_lrs(compute_expected_lrs(0.1, 10), 1, 0.1)
 
 
+@pytest.mark.filterwarnings("error")
 def test_get_last_lr_after_resume_reports_current_schedule():
     _, scheduler, checkpoint = prepare_resume(float, steps=14)
     scheduler.load_state_dict(checkpoint["scheduler"])
@@ -180,51 +145,6 @@ def test_resume_inside_sequential_lr(
     )
 
 
-def assign_last_epoch(scheduler, start_step):
-    """Run the README's statement, which the error message also suggests."""
-    code = find_inline_code("scheduler.last_epoch =")
-    exec(code, {"scheduler": scheduler, "start_step": start_step})
-
-
-def test_step_rejects_resume_from_optimizer_state_alone(convert_lr):
-    script, scheduler, checkpoint = prepare_resume(convert_lr, steps=10)
-    script.optimizer.load_state_dict(checkpoint["optimizer"])
-    with pytest.raises(ValueError, match=f"expected 0.1, got 0.0206.*{RESUME_FIX}"):
-        script.train_with_scheduler(scheduler, 1)
-
-
-def test_resume_by_assigning_last_epoch(recorded_lrs, convert_lr):
-    script, scheduler, checkpoint = prepare_resume(convert_lr, steps=10)
-    script.optimizer.load_state_dict(checkpoint["optimizer"])
-    assign_last_epoch(scheduler, 7)
-    script.train_with_scheduler(scheduler, 3)
-    assert recorded_lrs[14:18:2] == approx_relative([0.0206, 0.00955], rel=1e-3)
-    assert recorded_lrs == approx_group_lrs(compute_expected_lrs(0.1, 10), 1, 0.1)
-
-
-def test_assigning_last_epoch_replaces_replayed_steps(recorded_lrs, convert_lr):
-    """Follow the changelog's upgrade step."""
-    script, scheduler, checkpoint = prepare_resume(convert_lr, steps=10)
-    script.optimizer.load_state_dict(checkpoint["optimizer"])
-    with pytest.raises(ValueError, match=RESUME_FIX):
-        scheduler.step()
-    assign_last_epoch(scheduler, 7)
-    script.train_with_scheduler(scheduler, 3)
-    assert recorded_lrs == approx_group_lrs(compute_expected_lrs(0.1, 10), 1, 0.1)
-
-
-@pytest.mark.filterwarnings("ignore:The epoch parameter", "ignore:Detected call of")
-def test_resume_by_passing_epoch_to_step(recorded_lrs, convert_lr):
-    script, scheduler, checkpoint = prepare_resume(
-        convert_lr, steps=20, saved_steps=20, start_step=8
-    )
-    script.optimizer.load_state_dict(checkpoint["optimizer"])
-    scheduler.step(8)
-    script.train_with_scheduler(scheduler, 12)
-    assert recorded_lrs[16] == approx_relative(0.06545, rel=1e-4)
-    assert recorded_lrs == approx_group_lrs(compute_expected_lrs(0.1, 20), 1, 0.1)
-
-
 @pytest.fixture
 def pasted_module(monkeypatch):
     """Return the recipe as an importable module, which pickle requires."""
@@ -249,7 +169,8 @@ def test_stored_pickle_loads_state_dict(recorded_lrs, filename):
             scheduler.optimizer.step()
             scheduler.step()
 
-    # CosineLR(SGD(lr=0.1), 20) after 3 steps. Never regenerate these files.
+    # CosineLR(SGD(lr=0.1), 20) after 3 steps, as pickled by the recipes of commits
+    # c8cf75d (0.5.0) and e051362 (0.6.0). Never regenerate these files.
     data = Path(__file__).with_name(filename).read_bytes()
     original, resumed = pickle.loads(data), pickle.loads(data)
     train_scheduler(original, 5)
@@ -260,29 +181,6 @@ def test_stored_pickle_loads_state_dict(recorded_lrs, filename):
     assert resumed.state_dict().keys() == SAVED_BY_0_4.keys()
 
 
-def test_last_epoch_handles_lr_aliased_to_initial_lr(recorded_lrs):
-    original, resumed = (
-        create_script_with_group_lrs(create_lr_tensor(0.05)),
-        create_script_with_group_lrs(create_lr_tensor(0.05)),
-    )
-    for group in original.optimizer.param_groups:
-        group.setdefault("initial_lr", group["lr"])
-    original.train_with_cosine_lr(
-        CosineLR=partial(CosineLR, last_epoch=4), stop_step=10
-    )
-    resumed.optimizer.load_state_dict(original.save_checkpoint()["optimizer"])
-    resumed.train_with_cosine_lr(CosineLR=partial(CosineLR, last_epoch=9))
-    assert recorded_lrs[10] == approx_relative(0.025)
-    assert recorded_lrs == approx_group_lrs(compute_expected_lrs(0.05, 20)[5:], 1, 0.1)
-
-
-def test_last_epoch_requires_initial_lr():
-    script = TrainingScript({}, {})
-    script.train_with_manual_schedule(0.01, stop_step=8)
-    with pytest.raises(KeyError, match="initial_lr"):
-        CosineLR(script.optimizer, 20, last_epoch=7)
-
-
 def test_resume_rejects_optimizer_loaded_before_constructor(recorded_lrs):
     original, resumed = (
         create_script_with_group_lrs(0.1),
@@ -290,7 +188,7 @@ def test_resume_rejects_optimizer_loaded_before_constructor(recorded_lrs):
     )
     original.train_with_cosine_lr(stop_step=10)
     resumed.optimizer.load_state_dict(original.save_checkpoint()["optimizer"])
-    with pytest.raises(ValueError, match="load both state dicts after this call"):
+    with pytest.raises(ValueError, match="load any state after this call"):
         resumed.train_with_cosine_lr()
     recorded_lrs.clear()
     create_script_with_group_lrs(0.1).train_with_cosine_lr(original.save_checkpoint())

@@ -9,7 +9,8 @@ from torch_helpers import Model, create_param_groups, create_samples
 from cosine_decay import CosineDecayScheduler
 
 set_lr, CosineLR = load_recipe("set_lr"), load_recipe("CosineLR")
-SAMPLES = create_samples(40)
+SAMPLES = create_samples(100)
+WARMUP_FIX = "pass warmup= and warmup_lr=; steps includes the warmup"
 
 
 class TrainingScript:
@@ -86,6 +87,14 @@ def create_script_with_lr_scales():
 
 def create_script_with_group_lrs(peak_lr=0.01):
     return TrainingScript({"lr": peak_lr}, {"lr": peak_lr / 10})
+
+
+def prepare_resume(convert_lr, steps, saved_steps=10, start_step=7):
+    """Return a new script, its scheduler, and a checkpoint from start_step."""
+    original = create_script_with_group_lrs(convert_lr(0.1))
+    original.train_with_cosine_lr(total_steps=saved_steps, stop_step=start_step)
+    resumed = create_script_with_group_lrs(convert_lr(0.1))
+    return resumed, CosineLR(resumed.optimizer, steps), original.save_checkpoint()
 
 
 def reset_lrs(optimizer, *lrs):
