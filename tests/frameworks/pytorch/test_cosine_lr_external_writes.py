@@ -118,6 +118,14 @@ def test_step_rejects_assigned_lr(convert_lr, index, assigned_lr):
     assert scheduler.last_epoch == 5
 
 
+def test_step_with_epoch_overwrites_assigned_lr(convert_lr):
+    optimizer = create_script_with_group_lrs(convert_lr(0.1)).optimizer
+    scheduler = CosineLR(optimizer, 10)
+    optimizer.param_groups[0]["lr"] *= 0.1
+    scheduler.step(5)
+    assert float(optimizer.param_groups[0]["lr"]) == approx_relative(0.05)
+
+
 @pytest.mark.parametrize("step_count", [0, 5])
 def test_step_rejects_added_param_group(convert_lr, step_count):
     script = create_script_with_group_lrs(convert_lr(0.1))

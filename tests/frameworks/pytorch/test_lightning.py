@@ -124,13 +124,11 @@ def test_lightning_rejects_learning_rate_finder_callback():
         train_module(callbacks=[LearningRateFinder(num_training_steps=20)])
 
 
-def test_lightning_rejects_param_group_added_by_finetuning(monkeypatch):
+def test_lightning_rejects_backbone_finetuning():
+    """The optimizer already has the backbone, so the callback only writes "lr"."""
     module = Module()
     module.backbone = torch.nn.Linear(1, 1)
-    # Finetuning callbacks expect an optimizer without the frozen parameters.
-    optimizer = torch.optim.AdamW([module.weight, module.bias])
-    monkeypatch.setattr("torch.optim.AdamW", lambda params, lr: optimizer)
-    with pytest.raises(ValueError, match=r"2 param groups.*created with 1"):
+    with pytest.raises(ValueError, match="group 0 was modified outside CosineLR"):
         train_module(module=module, callbacks=[BackboneFinetuning(1)])
 
 

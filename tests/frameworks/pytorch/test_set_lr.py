@@ -47,10 +47,11 @@ def test_set_lr_applies_zero_lr_at_start_of_warmup(recorded_lrs, convert_lr):
 
 
 @pytest.mark.parametrize("scale", [0, 0.1, 10])
-def test_set_lr_applies_lr_scale_to_min_lr(recorded_lrs, scale):
-    TrainingScript({"lr_scale": scale}, {"lr_scale": 1}).train_with_set_lr(
-        0.01, min_lr=1e-3
+def test_set_lr_applies_lr_scale_to_min_lr(recorded_lrs, convert_lr, scale):
+    script = TrainingScript(
+        {"lr": convert_lr(0.01), "lr_scale": scale}, {"lr_scale": 1}
     )
+    script.train_with_set_lr(0.01, min_lr=1e-3)
     assert recorded_lrs == approx_group_lrs(
         compute_expected_lrs(0.01, 20, min_lr=1e-3), scale, 1
     )
@@ -180,7 +181,7 @@ def test_set_lr_resumes_checkpoint_with_partial_lr_scale(torch_cosine_weights):
     original.train_with_set_lr(0.01, stop_step=15)
     del original.optimizer.param_groups[0]["lr_scale"]
     resumed = create_script_with_lr_scales().resume_from(original)
-    with pytest.raises(ValueError, match='every group an "lr_scale"'):
+    with pytest.raises(ValueError, match=r'every group an "lr_scale".*after loading'):
         resumed.train_with_set_lr(0.01, start_step=15)
     for group in resumed.optimizer.param_groups:
         group.setdefault("lr_scale", 1)
@@ -206,12 +207,19 @@ def test_set_lr_rejects_integer_tensor_lr():
         set_lr(optimizer, 0.01)
 
 
-def test_set_lr_rejects_shared_tensor_with_different_lr_scales(recorded_lrs):
+@pytest.mark.parametrize("is_resumed", [False, True])
+def test_set_lr_rejects_shared_tensor_with_different_lr_scales(
+    recorded_lrs, is_resumed
+):
     script = TrainingScript(
         {"lr_scale": 1}, {"lr_scale": 0.1}, lr=create_lr_tensor(0.01)
     )
+    if is_resumed:  # Loading restores the shared tensor, which undoes an earlier clone.
+        checkpoint = script.save_checkpoint()
+        script.optimizer.param_groups[0]["lr"] = create_lr_tensor(0.01)
+        script.optimizer.load_state_dict(checkpoint["optimizer"])
     with pytest.raises(
-        ValueError, match=r'"lr_scale": 1 and 0.1.*clone\(\)'
+        ValueError, match=r'"lr_scale": 1 and 0.1. After any load.*clone\(\)'
     ) as exc_info:
         script.train_with_set_lr(0.01)
     for group in script.optimizer.param_groups:

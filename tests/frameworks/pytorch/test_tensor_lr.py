@@ -2,6 +2,7 @@
 
 import pytest
 import torch
+from readme import find_inline_code
 from reference import approx_relative, compute_expected_lrs
 from training_script import CosineLR, set_lr
 
@@ -71,6 +72,43 @@ def test_cosine_lr_updates_lr_of_traced_step_across_resume(device, trace_step):
             lrs.append(measure_lr(optimizer, run_step))
             scheduler.step()
         checkpoint = optimizer.state_dict(), scheduler.state_dict()
+    assert lrs == EXPECTED_LRS
+
+
+@parametrize_tracers
+@pytest.mark.parametrize("convert_saved_lr", [float, torch.as_tensor])
+@pytest.mark.parametrize("resume_method", ["set_lr", "load_state_dict", "step"])
+def test_traced_step_resumes_from_checkpoint_mapped_to_cpu(
+    device, trace_step, convert_saved_lr, resume_method
+):
+    """Follow the README's order: load, move "lr" to the device, capture."""
+    original = create_optimizer(device)
+    [saved_group] = original.param_groups
+    saved_group["lr"] = convert_saved_lr(saved_group["lr"])
+    scheduler, lrs = CosineLR(original, 20, min_lr=0.001), []
+    for _ in range(7):
+        lrs.append(measure_lr(original, original.step))
+        scheduler.step()
+    torch.save([original.state_dict(), scheduler.state_dict()], "last.pt")
+    optimizer_state, scheduler_state = torch.load("last.pt", map_location="cpu")
+
+    optimizer = create_optimizer(device)
+    scheduler = CosineLR(optimizer, 20, min_lr=0.001)
+    optimizer.load_state_dict(optimizer_state)
+    if resume_method == "load_state_dict":
+        scheduler.load_state_dict(scheduler_state)
+    elif resume_method == "step":
+        scheduler.step(7)
+    for group in optimizer.param_groups:
+        namespace = {"torch": torch, "group": group, "device": device}
+        exec(find_inline_code('group["lr"] ='), namespace)
+    run_step = trace_step(optimizer)
+    for step in range(7, 20):
+        if resume_method == "set_lr":
+            set_lr(optimizer, SCHEDULE.lr_at(step))
+        lrs.append(measure_lr(optimizer, run_step))
+        if resume_method != "set_lr":
+            scheduler.step()
     assert lrs == EXPECTED_LRS
 
 

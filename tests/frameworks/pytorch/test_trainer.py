@@ -192,6 +192,37 @@ def test_trainer_rejects_unsupported_lr_scheduler_kwargs(kwargs, error, message)
         create_cosine_trainer(lr_scheduler_kwargs=kwargs).train()
 
 
+@pytest.mark.parametrize(
+    ("scheduler_type", "kwargs", "prefix"),
+    [
+        ("cosine_with_min_lr", {"min_lr_rate": 0.1}, '{"min_lr"'),
+        ("cosine_with_restarts", {"num_cycles": 2}, '{"cycles"'),
+        ("cosine_with_restarts", {"num_cycles": 3}, '{"cycles"'),
+    ],
+    ids=str,
+)
+@pytest.mark.parametrize("warmup", [0, 4])
+def test_trainer_replacement_kwargs_match_builtin(
+    recorded_lrs, scheduler_type, kwargs, prefix, warmup
+):
+    options = {"lr_scheduler_type": scheduler_type, "warmup_steps": warmup}
+    create_trainer(Trainer, lr_scheduler_kwargs=kwargs, **options).train()
+    expected = recorded_lrs.copy()
+    recorded_lrs.clear()
+    namespace = {"learning_rate": 0.05, "total_steps": 21, "warmup": warmup, **kwargs}
+    replacement = eval(find_inline_code(prefix), namespace)
+    create_cosine_trainer(lr_scheduler_kwargs=replacement, **options).train()
+    assert recorded_lrs == approx_relative(expected)
+
+
+@pytest.mark.parametrize("create", [create_cosine_trainer, create_reference_trainer])
+def test_trainer_restarts_schedule_after_save_only_model(recorded_lrs, create):
+    create(save_steps=9, save_only_model=True).train()
+    recorded_lrs.clear()
+    create().train("run/checkpoint-9")
+    assert recorded_lrs[::2] == approx_relative(compute_expected_lrs(0.05, 21)[:12])
+
+
 def test_trainer_rejects_layerwise_optimizer():
     with pytest.raises(
         ValueError, match=r"(?i)galore_adamw_layerwise.*constant learning rate"
@@ -284,7 +315,7 @@ def test_trainer_rejects_non_cosine_scheduler_type(scheduler_type):
 )
 def test_trainer_rejects_unsupported_min_lr_type(recorded_lrs, scheduler_type, kwargs):
     """Follow the changelog's upgrade step."""
-    fix_pattern = 'Set it to "cosine" and pass min_lr in lr_scheduler_kwargs'
+    fix_pattern = 'Set it to "cosine" and pass only min_lr in lr_scheduler_kwargs'
     message = f"got '{scheduler_type}' .*{kwargs or ''}.*{fix_pattern}"
     with pytest.raises(ValueError, match=message):
         create_cosine_trainer(
