@@ -4,7 +4,7 @@ import pytest
 import torch
 from reference import approx_group_lrs, approx_relative, compute_expected_lrs
 from torch.optim.lr_scheduler import ChainedScheduler, LinearLR, ReduceLROnPlateau
-from torch_helpers import Model, TensorReadRecorder, create_lr_tensor
+from torch_helpers import Model, TensorReadRecorder, assign_lr, create_lr_tensor
 from training_script import (
     WARMUP_FIX,
     CosineLR,
@@ -26,8 +26,7 @@ def test_step_rejects_manual_warmup(recorded_lrs):
     """Follow the changelog's upgrade step."""
     script = TrainingScript({}, {}, lr=0.1)
     scheduler = CosineLR(script.optimizer, 10)
-    for group in script.optimizer.param_groups:
-        group["lr"] = 0.025
+    assign_lr(script.optimizer, 0.025)
     with pytest.raises(ValueError, match=WARMUP_FIX):
         script.train_with_scheduler(scheduler, 1)
     recorded_lrs.clear()

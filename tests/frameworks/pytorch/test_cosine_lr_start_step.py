@@ -7,7 +7,7 @@ import torch
 from readme import find_inline_code
 from reference import approx_group_lrs, approx_relative, compute_expected_lrs
 from torch.optim.lr_scheduler import CosineAnnealingLR
-from torch_helpers import create_lr_tensor
+from torch_helpers import assign_lr, create_lr_tensor
 from training_script import (
     CosineLR,
     TrainingScript,
@@ -76,6 +76,17 @@ def test_step_resumes_at_start_step(
     assert recorded_lrs == approx_group_lrs(compute_expected_lrs(peak_lr, 20)[6:], 1, 1)
 
 
+def test_resume_by_passing_epoch_to_step(recorded_lrs, convert_lr):
+    script, scheduler, checkpoint = prepare_resume(
+        convert_lr, steps=20, saved_steps=20, start_step=8
+    )
+    script.optimizer.load_state_dict(checkpoint["optimizer"])
+    scheduler.step(8)
+    script.train_with_scheduler(scheduler, 12)
+    assert recorded_lrs[16] == approx_relative(0.06545, rel=1e-4)
+    assert recorded_lrs == approx_group_lrs(compute_expected_lrs(0.1, 20), 1, 0.1)
+
+
 def test_checkpoint_saved_after_new_peak_lr_resumes(recorded_lrs, convert_lr):
     original = create_script_with_group_lrs(convert_lr(0.1))
     train_with_cosine_lr(original)
@@ -112,11 +123,9 @@ def test_start_step_resumes_after_manual_warmup(recorded_lrs):
     """Follow the changelog's upgrade step. The saved last_epoch omits the warmup."""
     original, resumed = TrainingScript({}, {}, lr=0.1), TrainingScript({}, {}, lr=0.1)
     for step, lr in enumerate([0, 0.025, 0.05, 0.075]):
-        for group in original.optimizer.param_groups:
-            group["lr"] = lr
+        assign_lr(original.optimizer, lr)
         original.train_step(step)
-    for group in original.optimizer.param_groups:
-        group["lr"] = 0.1
+    assign_lr(original.optimizer, 0.1)
     original.train_with_cosine_lr(total_steps=16, stop_step=2)
 
     scheduler = CosineLR(resumed.optimizer, 20, warmup=4)

@@ -3,6 +3,7 @@
 from readme import find_inline_code
 from reference import approx_group_lrs, compute_expected_lrs
 from torch.optim.lr_scheduler import LambdaLR, ReduceLROnPlateau
+from torch_helpers import assign_lr
 from training_script import TrainingScript
 
 from cosine_decay import CosineDecayScheduler
@@ -28,8 +29,7 @@ def test_lambda_lr_accepts_manual_warmup(recorded_lrs):
     scheduler = create_lambda_lr(script.optimizer)
     warmup_lrs = [0.025, 0.05, 0.075]
     for lr in warmup_lrs:
-        for group in script.optimizer.param_groups:
-            group["lr"] = lr
+        assign_lr(script.optimizer, lr)
         script.train_with_scheduler(scheduler, 1)
     script.train_with_scheduler(scheduler, 7)
     assert recorded_lrs == approx_group_lrs(
@@ -58,7 +58,6 @@ def test_lambda_lr_undoes_reduce_lr_on_plateau(recorded_lrs):
 def test_lambda_lr_keeps_old_peak_lr_of_reused_optimizer(recorded_lrs):
     script = TrainingScript({}, {}, lr=0.1)
     script.train_with_scheduler(create_lambda_lr(script.optimizer), 10)
-    for group in script.optimizer.param_groups:
-        group["lr"] = 0.01
+    assign_lr(script.optimizer, 0.01)
     script.train_with_scheduler(create_lambda_lr(script.optimizer, 0.01), 10)
     assert recorded_lrs == approx_group_lrs(compute_expected_lrs(0.1, 10) * 2, 1, 1)

@@ -39,6 +39,12 @@ class OptimizerWithoutDefaults(torch.optim.Optimizer):
                 parameter.data -= group["lr"] * parameter.grad
 
 
+def assign_lr(optimizer, lr):
+    """Write "lr" as a user's script does, independently of the recipes."""
+    for group in optimizer.param_groups:
+        group["lr"] = lr
+
+
 def create_lr_tensor(lr):
     return torch.tensor(lr, dtype=torch.float64)
 

@@ -4,7 +4,7 @@ import torch
 from readme import load_recipe, run_recipe
 from reference import compute_expected_lrs
 from torch.optim.lr_scheduler import CosineAnnealingLR, LambdaLR
-from torch_helpers import Model, create_param_groups, create_samples
+from torch_helpers import Model, assign_lr, create_param_groups, create_samples
 
 from cosine_decay import CosineDecayScheduler
 
@@ -57,8 +57,7 @@ class TrainingScript:
 
     def train_with_manual_schedule(self, peak_lr, stop_step):
         for step, lr in enumerate(compute_expected_lrs(peak_lr, 20)[:stop_step]):
-            for group in self.optimizer.param_groups:
-                group["lr"] = lr
+            assign_lr(self.optimizer, lr)
             self.train_step(step)
 
     def save_checkpoint(self):
