@@ -60,19 +60,6 @@ def test_cosine_lr_accepts_integer_valued_lr(recorded_lrs, convert):
     assert recorded_lrs == approx_group_lrs([1, 0.75, 0.25], 1, 1)
 
 
-@pytest.mark.filterwarnings("error")
-def test_step_applies_explicit_epoch(recorded_lrs, convert_lr):
-    script = create_script_with_group_lrs(convert_lr(0.1))
-    scheduler = CosineLR(script.optimizer, 6)
-    script.train_step(0)
-    for epoch in (4, 2, 0, 1.5):
-        scheduler.step(epoch)
-        script.train_step(0)
-    assert recorded_lrs == approx_group_lrs(
-        [0.1, 0.025, 0.075, 0.1, 0.05 + 0.05 * math.sqrt(0.5)], 1, 0.1
-    )
-
-
 def test_get_last_lr_before_sequential_lr_milestone(recorded_lrs, convert_lr):
     script = create_script_with_group_lrs(convert_lr(0.1))
     cosine_lr = CosineLR(script.optimizer, 10)

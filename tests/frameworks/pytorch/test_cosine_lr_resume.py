@@ -3,6 +3,7 @@
 import ast
 import pickle
 import re
+from copy import deepcopy
 from functools import partial
 from importlib import import_module
 from pathlib import Path
@@ -12,6 +13,7 @@ import torch
 from readme import find_code_block
 from reference import approx_group_lrs, approx_relative, compute_expected_lrs
 from torch.optim.lr_scheduler import ConstantLR, ExponentialLR, SequentialLR
+from torch_helpers import OtherDeviceTensor, create_lr_tensor
 from training_script import (
     CosineLR,
     TrainingScript,
@@ -223,6 +225,36 @@ def test_resume_rejects_changed_base_lrs(recorded_lrs, convert_lr, new_base_lrs)
         compute_expected_lrs(1e-3, 20, min_lr=1e-5), rel=2e-7
     )
     assert float(resumed.scheduler.get_last_lr()[0]) == approx_relative(1e-5, rel=2e-7)
+
+
+@pytest.mark.parametrize(
+    ("saved_lr", "current_lr"),
+    [
+        pytest.param(torch.tensor(0.07), 0.07, id="float32 tensor, float"),
+        pytest.param(torch.tensor(0.07).item(), 0.07, id="float32 value, float"),
+        pytest.param(0.07, torch.tensor(0.07).item(), id="float, float32 value"),
+        pytest.param(torch.tensor(0.07), create_lr_tensor(0.07), id="two dtypes"),
+    ],
+)
+def test_resume_accepts_base_lrs_equal_in_float32(recorded_lrs, saved_lr, current_lr):
+    original = TrainingScript({}, {}, lr=deepcopy(saved_lr))
+    resumed = TrainingScript({}, {}, lr=deepcopy(current_lr))
+    original.train_with_cosine_lr(stop_step=6)
+    resumed.train_with_cosine_lr(original.save_checkpoint())
+    expected = compute_expected_lrs(0.07, 20)
+    assert recorded_lrs[::2] == approx_relative(expected, rel=2e-7)
+
+
+def test_resume_accepts_scheduler_state_on_another_device(recorded_lrs):
+    script, scheduler, checkpoint = prepare_resume(create_lr_tensor, steps=20)
+    state = checkpoint["scheduler"]
+    for key in ("base_lrs", "_last_lr"):
+        state[key] = [lr.as_subclass(OtherDeviceTensor) for lr in state[key]]
+    script.optimizer.load_state_dict(checkpoint["optimizer"])
+    scheduler.load_state_dict(state)
+    recorded_lrs.clear()
+    script.train_with_scheduler(scheduler, 13)
+    assert recorded_lrs == approx_group_lrs(compute_expected_lrs(0.1, 20)[7:], 1, 0.1)
 
 
 def test_resume_retry_does_not_use_rejected_base_lrs(recorded_lrs, convert_lr):

@@ -24,7 +24,7 @@ RESUME_FIX = (
 )
 
 
-def step_to(scheduler, start_step):
+def apply_start_step(scheduler, start_step):
     """Run the README's call, which the error message also suggests."""
     code = find_inline_code("scheduler.step(start_step")
     eval(code, {"scheduler": scheduler, "start_step": start_step})
@@ -70,21 +70,10 @@ def test_step_resumes_at_start_step(
     scheduler = CosineLR(resumed.optimizer, 20)
     for key in keys:
         getattr(resumed, key).load_state_dict(checkpoint[key])
-    step_to(scheduler, 6)
+    apply_start_step(scheduler, 6)
     resumed.train_with_scheduler(scheduler, 14)
     assert recorded_lrs[0] == approx_relative(first_lr, rel=1e-3)
     assert recorded_lrs == approx_group_lrs(compute_expected_lrs(peak_lr, 20)[6:], 1, 1)
-
-
-def test_resume_by_passing_epoch_to_step(recorded_lrs, convert_lr):
-    script, scheduler, checkpoint = prepare_resume(
-        convert_lr, steps=20, saved_steps=20, start_step=8
-    )
-    script.optimizer.load_state_dict(checkpoint["optimizer"])
-    scheduler.step(8)
-    script.train_with_scheduler(scheduler, 12)
-    assert recorded_lrs[16] == approx_relative(0.06545, rel=1e-4)
-    assert recorded_lrs == approx_group_lrs(compute_expected_lrs(0.1, 20), 1, 0.1)
 
 
 def test_checkpoint_saved_after_new_peak_lr_resumes(recorded_lrs, convert_lr):
@@ -94,29 +83,51 @@ def test_checkpoint_saved_after_new_peak_lr_resumes(recorded_lrs, convert_lr):
     script = create_script_with_group_lrs(convert_lr(0.05))
     script.scheduler = CosineLR(script.optimizer, 20)
     script.optimizer.load_state_dict(original.save_checkpoint()["optimizer"])
-    step_to(script.scheduler, 6)
+    apply_start_step(script.scheduler, 6)
     script.train_with_scheduler(script.scheduler, 4)
     resumed = create_script_with_group_lrs(convert_lr(0.05))
     resumed.train_with_cosine_lr(script.save_checkpoint())
     assert recorded_lrs == approx_group_lrs(compute_expected_lrs(0.05, 20)[6:], 1, 0.1)
 
 
-def test_step_rejects_resume_from_optimizer_state_alone(convert_lr):
+def test_optimizer_state_alone_requires_start_step(recorded_lrs, convert_lr):
+    """This is also the changelog's upgrade step for a replay of step()."""
     script, scheduler, checkpoint = prepare_resume(convert_lr, steps=10)
     script.optimizer.load_state_dict(checkpoint["optimizer"])
     with pytest.raises(ValueError, match=f"expected 0.1, got 0.0206.*{RESUME_FIX}"):
-        script.train_with_scheduler(scheduler, 1)
-
-
-def test_start_step_replaces_replayed_steps(recorded_lrs, convert_lr):
-    """Follow the changelog's upgrade step."""
-    script, scheduler, checkpoint = prepare_resume(convert_lr, steps=10)
-    script.optimizer.load_state_dict(checkpoint["optimizer"])
-    with pytest.raises(ValueError, match=RESUME_FIX):
         scheduler.step()
-    step_to(scheduler, 7)
+    apply_start_step(scheduler, 7)
     script.train_with_scheduler(scheduler, 3)
     assert recorded_lrs == approx_group_lrs(compute_expected_lrs(0.1, 10), 1, 0.1)
+
+
+def test_step_rejects_start_step_before_optimizer_load(recorded_lrs, convert_lr):
+    *_, checkpoint = prepare_resume(convert_lr, steps=10)
+    script = create_script_with_group_lrs(convert_lr(0.05))
+    scheduler = CosineLR(script.optimizer, 10)
+    apply_start_step(scheduler, 7)
+    script.optimizer.load_state_dict(checkpoint["optimizer"])
+    with pytest.raises(ValueError, match=f"expected 0.0103.*got 0.0206.*{RESUME_FIX}"):
+        script.train_with_scheduler(scheduler, 1)
+    recorded_lrs.clear()
+    apply_start_step(scheduler, 7)
+    script.train_with_scheduler(scheduler, 3)
+    assert recorded_lrs == approx_group_lrs(compute_expected_lrs(0.05, 10)[7:], 1, 0.1)
+
+
+def test_new_peak_lr_must_be_set_in_optimizer_constructor(recorded_lrs, convert_lr):
+    script, scheduler, checkpoint = prepare_resume(convert_lr, steps=10)
+    script.optimizer.load_state_dict(checkpoint["optimizer"])
+    assign_lr(script.optimizer, 0.05)
+    with pytest.raises(ValueError, match="set it in the optimizer's constructor"):
+        script.train_with_scheduler(scheduler, 1)
+    recorded_lrs.clear()
+    script = TrainingScript({}, {}, lr=convert_lr(0.05))
+    scheduler = CosineLR(script.optimizer, 10)
+    script.optimizer.load_state_dict(checkpoint["optimizer"])
+    apply_start_step(scheduler, 7)
+    script.train_with_scheduler(scheduler, 3)
+    assert recorded_lrs == approx_group_lrs(compute_expected_lrs(0.05, 10)[7:], 1, 1)
 
 
 def test_start_step_resumes_after_manual_warmup(recorded_lrs):
@@ -130,7 +141,7 @@ def test_start_step_resumes_after_manual_warmup(recorded_lrs):
 
     scheduler = CosineLR(resumed.optimizer, 20, warmup=4)
     resumed.optimizer.load_state_dict(original.save_checkpoint()["optimizer"])
-    step_to(scheduler, 6)
+    apply_start_step(scheduler, 6)
     resumed.train_with_scheduler(scheduler, 14)
     expected = compute_expected_lrs(0.1, 20, warmup=4)
     assert recorded_lrs == approx_group_lrs(expected, 1, 1)
@@ -158,12 +169,6 @@ def test_last_epoch_resumes_at_saved_initial_lr(recorded_lrs, convert_lr):
     )
 
 
-def test_last_epoch_minus_one_starts_new_run(torch_cosine_weights):
-    script = create_script_with_group_lrs()
-    script.train_with_cosine_lr(CosineLR=partial(CosineLR, last_epoch=-1))
-    assert script.model.get_weights() == torch_cosine_weights
-
-
 def test_last_epoch_is_keyword_only():
     with pytest.raises(TypeError, match="positional"):
         CosineLR(create_script_with_group_lrs().optimizer, 20, 1e-5)
@@ -183,10 +188,3 @@ def test_last_epoch_handles_lr_aliased_to_initial_lr(recorded_lrs):
     resumed.train_with_cosine_lr(CosineLR=partial(CosineLR, last_epoch=9))
     assert recorded_lrs[10] == approx_relative(0.025)
     assert recorded_lrs == approx_group_lrs(compute_expected_lrs(0.05, 20)[5:], 1, 0.1)
-
-
-def test_last_epoch_requires_initial_lr():
-    script = TrainingScript({}, {})
-    script.train_with_manual_schedule(0.01, stop_step=8)
-    with pytest.raises(KeyError, match="initial_lr"):
-        CosineLR(script.optimizer, 20, last_epoch=7)

@@ -112,6 +112,27 @@ def test_traced_step_resumes_from_checkpoint_mapped_to_cpu(
     assert lrs == EXPECTED_LRS
 
 
+@parametrize_tracers
+def test_traced_step_resumes_shared_tensor_at_different_peaks(device, trace_step):
+    """Follow the README's order: step(start_step) precedes the capture."""
+    original, optimizer = create_optimizer(device), create_optimizer(device)
+    original.add_param_group({"params": torch.zeros(1, device=device)})
+    parameter = torch.zeros(1, device=device, requires_grad=True)
+    parameter.grad = torch.ones_like(parameter)
+    optimizer.add_param_group({"params": parameter, "lr": 0.001})
+    scheduler = CosineLR(optimizer, 20)
+    optimizer.load_state_dict(original.state_dict())
+    scheduler.step(6)
+    run_step = trace_step(optimizer)
+    lrs = []
+    for _ in range(14):
+        parameter.detach().zero_()
+        lrs += [measure_lr(optimizer, run_step), -parameter.item() * 10]
+        scheduler.step()
+    expected = [lr for lr in compute_expected_lrs(0.01, 20)[6:] for _ in range(2)]
+    assert lrs == approx_relative(expected, rel=1e-4)
+
+
 def test_cosine_lr_steps_inside_compiled_function():
     optimizer = create_optimizer("cpu")
     scheduler = CosineLR(optimizer, 20, min_lr=0.001)

@@ -69,6 +69,18 @@ def record_lrs():
         yield lrs
 
 
+class OtherDeviceTensor(torch.Tensor):
+    """Simulate a second GPU: of the operations across devices, only fill_ works."""
+
+    @classmethod
+    def __torch_function__(cls, function, types, args=(), kwargs=None):
+        if function is torch.Tensor.fill_:
+            return function(args[0], float(args[1]))
+        if torch.Tensor in map(type, args):
+            raise RuntimeError("Expected all tensors to be on the same device")
+        return super().__torch_function__(function, types, args, kwargs)
+
+
 class TensorReadRecorder(TorchDispatchMode):
     """Record each conversion of a tensor to a scalar, which synchronizes a device."""
 
