@@ -5,7 +5,8 @@ import math
 import numpy as np
 import pytest
 import torch
-from reference import approx_group_lrs, compute_expected_lrs
+from reference import approx_group_lrs, approx_relative, compute_expected_lrs
+from torch_helpers import TensorReadRecorder, create_lr_tensor
 from training_script import CosineLR, TrainingScript, create_script_with_group_lrs
 
 pytestmark = pytest.mark.filterwarnings("error::UserWarning")
@@ -79,3 +80,11 @@ def test_step_does_not_increment_adam_step_counter(recorded_lrs):
     resumed.train_with_scheduler(resumed.scheduler, 14)
     assert adam_state["step"] == 20
     assert recorded_lrs == approx_group_lrs(compute_expected_lrs(0.1, 20), 1, 0.1)
+
+
+def test_epoch_does_not_read_tensor_lr():
+    script = create_script_with_scheduler(10, create_lr_tensor(0.1))
+    with TensorReadRecorder() as recorder:
+        script.scheduler.step(5)
+    assert recorder.read_count == 0
+    assert script.optimizer.param_groups[0]["lr"].item() == approx_relative(0.05)
