@@ -9,7 +9,16 @@ import torch
 from accelerate import Accelerator
 from readme import load_recipe, run_recipe
 from reference import approx_group_lrs, approx_relative, compute_expected_lrs
+from torch.optim.lr_scheduler import CosineAnnealingLR
 from torch_helpers import Model, create_loader, create_param_groups, record_lrs
+
+DEFAULT_NAMESPACE = {
+    "CosineLR": load_recipe("CosineLR"),
+    "checkpoint": None,
+    "start_epoch": 0,
+    "min_lr": 0,
+}
+SAVE_STATEMENT = "    accelerator.save_state(f'epoch{epoch}')"
 
 
 def train_model(
@@ -36,14 +45,13 @@ def train_model(
 
     run_recipe(
         "accelerator.prepare(",
-        CosineLR=load_recipe("CosineLR"),
         accelerator=accelerator,
         model=model,
         optimizer=torch.optim.AdamW(groups, lr=1e-3),
         loader=loader,
         epochs=epochs,
         train_step=train_step,
-        **{"checkpoint": None, "start_epoch": 0, "min_lr": 0, **namespace},
+        **DEFAULT_NAMESPACE | namespace,
     )
     return model.get_weights()
 
@@ -83,13 +91,31 @@ def test_accelerate_skips_scheduler_step_on_overflow(recorded_lrs):
 
 
 def test_accelerate_resumes(recorded_lrs):
-    save_statement = "    accelerator.save_state(f'epoch{epoch}')"
-    uninterrupted_weights = train_model(7, 3, 3, suffix=save_statement)
+    uninterrupted_weights = train_model(7, 3, 3, suffix=SAVE_STATEMENT)
     recorded_lrs.clear()
     assert (
         train_model(7, 3, 3, checkpoint="epoch0", start_epoch=1)
         == uninterrupted_weights
     )
+    assert recorded_lrs == approx_relative(compute_expected_lrs(1e-3, 9)[3:])
+
+
+def test_accelerate_rejects_resume_with_new_peak_lr():
+    train_model(7, 3, 3, peak_lrs=(0.1, 0.1), suffix=SAVE_STATEMENT)
+    with pytest.raises(ValueError, match=r"saved \[0.1, 0.1\], current \[0.05, 0.05\]"):
+        train_model(7, 3, 3, peak_lrs=(0.05, 0.05), checkpoint="epoch0", start_epoch=1)
+
+
+def test_accelerate_checkpoint_of_torch_cosine_requires_torch_cosine(recorded_lrs):
+    def create_torch_cosine(optimizer, total_steps, min_lr):
+        return CosineAnnealingLR(optimizer, total_steps, min_lr)
+
+    train_model(7, 3, 3, CosineLR=create_torch_cosine, suffix=SAVE_STATEMENT)
+    recorded_lrs.clear()
+    options = {"checkpoint": "epoch0", "start_epoch": 1}
+    with pytest.raises(KeyError, match="lr_lambdas"):
+        train_model(7, 3, 3, **options)
+    train_model(7, 3, 3, CosineLR=create_torch_cosine, **options)
     assert recorded_lrs == approx_relative(compute_expected_lrs(1e-3, 9)[3:])
 
 

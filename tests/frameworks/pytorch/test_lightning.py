@@ -2,6 +2,7 @@
 
 import math
 import re
+from functools import partial
 
 import lightning
 import pytest
@@ -12,8 +13,9 @@ from lightning.pytorch.callbacks import (
     ModelCheckpoint,
 )
 from lightning.pytorch.tuner import Tuner
-from readme import find_inline_code, load_recipe, run_recipe
+from readme import find_code_block, find_inline_code, load_recipe, run_recipe
 from reference import approx_relative, compute_expected_lrs
+from torch.optim.lr_scheduler import CosineAnnealingLR
 from torch.utils.data import DataLoader
 from torch_helpers import Model, create_loader, create_samples
 
@@ -70,6 +72,26 @@ def train_module(checkpoint=None, module=None, loader=None, **options):
 def test_lightning_decay_spans_run(recorded_lrs, options, step_count):
     train_module(**options)
     assert recorded_lrs == approx_relative(compute_expected_lrs(2e-5, step_count))
+
+
+def test_lightning_fast_dev_run_requires_derived_warmup(recorded_lrs, monkeypatch):
+    CosineLR = RECIPE["CosineLR"]
+    monkeypatch.setitem(RECIPE, "CosineLR", partial(CosineLR, warmup=2))
+    with pytest.raises(ValueError, match=r"warmup must be .*got 2"):
+        train_module(fast_dev_run=True)
+
+    warmup_code = find_inline_code("warmup=total_steps")
+    source = find_code_block("def configure_optimizers").replace(
+        "min_lr=self.min_lr", f"min_lr=self.min_lr, {warmup_code}"
+    )
+    exec(source, namespace := {"CosineLR": CosineLR})
+    monkeypatch.setattr(
+        Module, "configure_optimizers", namespace["configure_optimizers"]
+    )
+    train_module(fast_dev_run=True)
+    train_module()
+    expected = [2e-5, *compute_expected_lrs(2e-5, 21, warmup=2)]
+    assert recorded_lrs == approx_relative(expected)
 
 
 def test_lightning_uses_group_lrs_without_default_lr(
@@ -153,4 +175,19 @@ def test_lightning_resumes(recorded_lrs):
     uninterrupted_weights = train_module(callbacks=[create_checkpoint_callback()])
     recorded_lrs.clear()
     assert train_module("run/epoch=0.ckpt") == uninterrupted_weights
+    assert recorded_lrs == approx_relative(compute_expected_lrs(2e-5, 21)[7:])
+
+
+def test_lightning_checkpoint_of_torch_cosine_requires_torch_cosine(recorded_lrs):
+    class TorchCosineModule(Module):
+        def configure_optimizers(self):
+            optimizer = torch.optim.AdamW(self.parameters(), lr=self.lr)
+            scheduler = CosineAnnealingLR(optimizer, 21)
+            return [optimizer], [{"scheduler": scheduler, "interval": "step"}]
+
+    train_module(module=TorchCosineModule(), callbacks=[create_checkpoint_callback()])
+    recorded_lrs.clear()
+    with pytest.raises(KeyError, match="lr_lambdas"):
+        train_module("run/epoch=0.ckpt")
+    train_module("run/epoch=0.ckpt", TorchCosineModule())
     assert recorded_lrs == approx_relative(compute_expected_lrs(2e-5, 21)[7:])
