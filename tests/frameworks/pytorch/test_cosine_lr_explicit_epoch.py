@@ -7,17 +7,11 @@ import pytest
 import torch
 from reference import approx_group_lrs, approx_relative, compute_expected_lrs
 from torch_helpers import TensorReadRecorder, create_lr_tensor
-from training_script import CosineLR, TrainingScript, create_script_with_group_lrs
+from training_script import CosineLR, TrainingScript, create_script_with_scheduler
 
 pytestmark = pytest.mark.filterwarnings("error::UserWarning")
 
 EPOCH_WARNING = r"The epoch parameter in `scheduler.step\(\)`"
-
-
-def create_script_with_scheduler(steps, peak_lr=0.1):
-    script = create_script_with_group_lrs(peak_lr)
-    script.scheduler = CosineLR(script.optimizer, steps)
-    return script
 
 
 def test_integer_epoch_applies_without_warning(recorded_lrs, convert_lr):

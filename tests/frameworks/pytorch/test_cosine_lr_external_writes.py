@@ -4,7 +4,13 @@ import pytest
 import torch
 from reference import approx_group_lrs, approx_relative, compute_expected_lrs
 from torch.optim.lr_scheduler import ChainedScheduler, LinearLR, ReduceLROnPlateau
-from torch_helpers import Model, TensorReadRecorder, assign_lr, create_lr_tensor
+from torch_helpers import (
+    Model,
+    TensorReadRecorder,
+    assign_lr,
+    create_lr_tensor,
+    run_steps,
+)
 from training_script import (
     WARMUP_FIX,
     CosineLR,
@@ -51,13 +57,9 @@ def test_step_accepts_per_batch_warmup_in_first_epoch(
     optimizer = torch.optim.SGD(Model().parameters(), lr=convert(lr))
     scheduler = CosineLR(optimizer, 10)
     warmup = LinearLR(optimizer, 1e-3, total_iters=warmup_steps)
-    for _ in range(warmup_steps):
-        optimizer.step()
-        warmup.step()
+    run_steps(warmup, warmup_steps)
     recorded_lrs.clear()
-    for _ in range(10):
-        optimizer.step()
-        scheduler.step()
+    run_steps(scheduler, 10)
     assert recorded_lrs[0] != peak_lr
     assert recorded_lrs == approx_relative(compute_expected_lrs(peak_lr, 10), rel=rel)
 

@@ -13,7 +13,7 @@ import torch
 from readme import find_code_block
 from reference import approx_group_lrs, approx_relative, compute_expected_lrs
 from torch.optim.lr_scheduler import ConstantLR, ExponentialLR, SequentialLR
-from torch_helpers import OtherDeviceTensor, create_lr_tensor
+from torch_helpers import OtherDeviceTensor, create_lr_tensor, run_steps
 from training_script import (
     CosineLR,
     TrainingScript,
@@ -166,19 +166,14 @@ def test_resume_from_pickled_scheduler(recorded_lrs, pasted_module):
 @pytest.mark.usefixtures("pasted_module")
 @pytest.mark.parametrize("filename", ["saved_by_0_5.pickle", "saved_by_0_6.pickle"])
 def test_stored_pickle_loads_state_dict(recorded_lrs, filename):
-    def train_scheduler(scheduler, step_count):
-        for _ in range(step_count):
-            scheduler.optimizer.step()
-            scheduler.step()
-
     # CosineLR(SGD(lr=0.1), 20) after 3 steps, as pickled by the recipes of commits
     # c8cf75d (0.5.0) and e051362 (0.6.0). Never regenerate these files.
     data = Path(__file__).with_name(filename).read_bytes()
     original, resumed = pickle.loads(data), pickle.loads(data)
-    train_scheduler(original, 5)
+    run_steps(original, 5)
     resumed.load_state_dict(original.state_dict())
     resumed.optimizer.load_state_dict(original.optimizer.state_dict())
-    train_scheduler(resumed, 12)
+    run_steps(resumed, 12)
     assert recorded_lrs == approx_relative(compute_expected_lrs(0.1, 20)[3:])
     assert resumed.state_dict().keys() == SAVED_BY_0_4.keys()
 

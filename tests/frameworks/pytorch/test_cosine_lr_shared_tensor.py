@@ -3,7 +3,7 @@
 import pytest
 import torch
 from reference import approx_group_lrs, compute_expected_lrs
-from torch_helpers import create_lr_tensor
+from torch_helpers import create_lr_tensor, run_steps
 from training_script import CosineLR, TrainingScript
 
 EXPECTED_LRS = compute_expected_lrs(0.1, 20)[6:]
@@ -12,12 +12,6 @@ EXPECTED_LRS = compute_expected_lrs(0.1, 20)[6:]
 def create_optimizer(*group_options, **options):
     groups = [{"params": [torch.zeros(1)], **group} for group in group_options]
     return torch.optim.SGD(groups, **options)
-
-
-def train_optimizer(optimizer, scheduler, step_count):
-    for _ in range(step_count):
-        optimizer.step()
-        scheduler.step()
 
 
 @pytest.mark.parametrize(
@@ -34,7 +28,7 @@ def test_start_step_gives_each_peak_lr_one_tensor(
     recorded_lrs, convert_lr, scales, tensor_indices
 ):
     original = create_optimizer(*[{}] * len(scales), lr=create_lr_tensor(0.1))
-    train_optimizer(original, CosineLR(original, 20), 6)
+    run_steps(CosineLR(original, 20), 6)
     recorded_lrs.clear()
 
     optimizer = create_optimizer(*({"lr": convert_lr(0.1 * scale)} for scale in scales))
@@ -42,7 +36,7 @@ def test_start_step_gives_each_peak_lr_one_tensor(
     optimizer.load_state_dict(original.state_dict())
     loaded_lr = optimizer.param_groups[0]["lr"]
     scheduler.step(6)
-    train_optimizer(optimizer, scheduler, 14)
+    run_steps(scheduler, 14)
     assert recorded_lrs == approx_group_lrs(EXPECTED_LRS, *scales)
     tensor_ids = [id(group["lr"]) for group in optimizer.param_groups]
     assert tensor_ids[0] == id(loaded_lr)
@@ -70,5 +64,5 @@ def test_last_epoch_separates_shared_tensor(recorded_lrs):
     optimizer = create_optimizer(
         {"initial_lr": 0.01}, {"initial_lr": 0.1}, lr=create_lr_tensor(0.1)
     )
-    train_optimizer(optimizer, CosineLR(optimizer, 20, last_epoch=5), 14)
+    run_steps(CosineLR(optimizer, 20, last_epoch=5), 14)
     assert recorded_lrs == approx_group_lrs(EXPECTED_LRS, 0.1, 1)

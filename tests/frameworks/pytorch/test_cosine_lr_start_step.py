@@ -12,6 +12,7 @@ from training_script import (
     CosineLR,
     TrainingScript,
     create_script_with_group_lrs,
+    create_script_with_scheduler,
     prepare_resume,
 )
 
@@ -80,8 +81,7 @@ def test_checkpoint_saved_after_new_peak_lr_resumes(recorded_lrs, convert_lr):
     original = create_script_with_group_lrs(convert_lr(0.1))
     train_with_cosine_lr(original)
     recorded_lrs.clear()
-    script = create_script_with_group_lrs(convert_lr(0.05))
-    script.scheduler = CosineLR(script.optimizer, 20)
+    script = create_script_with_scheduler(20, convert_lr(0.05))
     script.optimizer.load_state_dict(original.save_checkpoint()["optimizer"])
     apply_start_step(script.scheduler, 6)
     script.train_with_scheduler(script.scheduler, 4)

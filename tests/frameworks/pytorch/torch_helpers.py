@@ -45,6 +45,13 @@ def assign_lr(optimizer, lr):
         group["lr"] = lr
 
 
+def run_steps(scheduler, step_count):
+    """Step the scheduler and its optimizer, without a model."""
+    for _ in range(step_count):
+        scheduler.optimizer.step()
+        scheduler.step()
+
+
 def create_lr_tensor(lr):
     return torch.tensor(lr, dtype=torch.float64)
 

@@ -88,10 +88,16 @@ def create_script_with_group_lrs(peak_lr=0.01):
     return TrainingScript({"lr": peak_lr}, {"lr": peak_lr / 10})
 
 
-def prepare_resume(convert_lr, steps, saved_steps=10, start_step=7):
-    """Return a new script, its scheduler, and a checkpoint from start_step."""
+def create_script_with_scheduler(steps, peak_lr=0.1):
+    script = create_script_with_group_lrs(peak_lr)
+    script.scheduler = CosineLR(script.optimizer, steps)
+    return script
+
+
+def prepare_resume(convert_lr, steps):
+    """Return a new script, its scheduler, and a checkpoint from step 7 of 10."""
     original = create_script_with_group_lrs(convert_lr(0.1))
-    original.train_with_cosine_lr(total_steps=saved_steps, stop_step=start_step)
+    original.train_with_cosine_lr(total_steps=10, stop_step=7)
     resumed = create_script_with_group_lrs(convert_lr(0.1))
     return resumed, CosineLR(resumed.optimizer, steps), original.save_checkpoint()
 
