@@ -46,6 +46,14 @@ def test_cosine_lr_updates_tensor_lr_from_float_initial_lr():
     assert lr.item() == approx_relative(0.125)
 
 
+def test_cosine_lr_accepts_non_leaf_tensor_lr(recorded_lrs):
+    """deepcopy rejects this tensor, and groups with equal peaks need no copy."""
+    lr = torch.tensor(-2.0, requires_grad=True).exp()
+    TrainingScript({}, {}, torch.optim.SGD, lr=lr).train_with_cosine_lr()
+    expected = compute_expected_lrs(math.exp(-2), 20)
+    assert recorded_lrs[::2] == approx_relative(expected, rel=2e-7)
+
+
 @pytest.mark.parametrize("index", [0, 1])
 def test_cosine_lr_rejects_integer_tensor_lr(index):
     optimizer = TrainingScript({}, {}, lr=torch.tensor(1.0)).optimizer

@@ -19,6 +19,7 @@ from training_script import (
     TrainingScript,
     create_0_3_scheduler,
     create_script_with_group_lrs,
+    move_lrs_to_device,
     prepare_resume,
     reset_lrs,
 )
@@ -79,6 +80,23 @@ def test_resume_with_new_steps_applies_from_first_step(
     assert recorded_lrs == approx_group_lrs(
         compute_expected_lrs(0.1, steps)[start_step:], 1, 0.1
     )
+
+
+def test_resume_with_new_steps_accepts_lr_converted_between_loads(recorded_lrs):
+    """The README's torch.as_tensor line rounds "lr" to float32."""
+    original = TrainingScript({}, {}, lr=0.1)
+    original.train_with_cosine_lr(total_steps=10, stop_step=9)
+    checkpoint = original.save_checkpoint()
+    recorded_lrs.clear()
+    resumed = TrainingScript({}, {}, lr=0.1)
+    scheduler = CosineLR(resumed.optimizer, 20)
+    resumed.optimizer.load_state_dict(checkpoint["optimizer"])
+    move_lrs_to_device(resumed.optimizer, "cpu")
+    scheduler.load_state_dict(checkpoint["scheduler"])
+    resumed.train_with_scheduler(scheduler, 11)
+    assert recorded_lrs[0] == approx_relative(0.0578, rel=1e-3)
+    expected = compute_expected_lrs(0.1, 20)[9:]
+    assert recorded_lrs[::2] == approx_relative(expected, rel=2e-7)
 
 
 def test_resume_from_scheduler_state_alone(recorded_lrs, convert_lr):
@@ -145,6 +163,22 @@ def test_resume_inside_sequential_lr(
     assert recorded_lrs == approx_group_lrs(
         compute_expected_lrs(0.1, 10) + second_lrs, 1, 0.1
     )
+
+
+def test_resume_inside_sequential_lr_with_frozen_first_group(recorded_lrs, convert_lr):
+    """Group 0's "lr" is always 0, so it does not identify the active member."""
+
+    def create_script():
+        script = TrainingScript({"lr": convert_lr(0.0)}, {"lr": convert_lr(0.1)})
+        members = [CosineLR(script.optimizer, 10), ExponentialLR(script.optimizer, 0.5)]
+        script.scheduler = SequentialLR(script.optimizer, members, [10])
+        return script
+
+    original, resumed = create_script(), create_script()
+    original.train_with_scheduler(original.scheduler, 13)
+    resumed.resume_from(original).train_with_scheduler(resumed.scheduler, 7)
+    expected = compute_expected_lrs(0.1, 10) + [0.1 * 0.5**step for step in range(10)]
+    assert recorded_lrs == approx_group_lrs(expected, 0, 1)
 
 
 @pytest.fixture
@@ -220,6 +254,14 @@ def test_resume_rejects_changed_base_lrs(recorded_lrs, convert_lr, new_base_lrs)
         compute_expected_lrs(1e-3, 20, min_lr=1e-5), rel=2e-7
     )
     assert float(resumed.scheduler.get_last_lr()[0]) == approx_relative(1e-5, rel=2e-7)
+
+
+def test_resume_rejects_change_between_small_base_lrs(convert_lr):
+    original = TrainingScript({}, {}, lr=convert_lr(1e-6))
+    resumed = TrainingScript({}, {}, lr=convert_lr(2e-6))
+    original.train_with_cosine_lr(stop_step=10)
+    with pytest.raises(ValueError, match=r"saved \[1e-06, 1e-06\], current \[2e-06, "):
+        resumed.train_with_cosine_lr(original.save_checkpoint())
 
 
 @pytest.mark.parametrize(

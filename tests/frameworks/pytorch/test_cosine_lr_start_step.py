@@ -90,6 +90,30 @@ def test_checkpoint_saved_after_new_peak_lr_resumes(recorded_lrs, convert_lr):
     assert recorded_lrs == approx_group_lrs(compute_expected_lrs(0.05, 20)[6:], 1, 0.1)
 
 
+@pytest.mark.parametrize("keys", [["model", "optimizer"], ["model"]], ids="+".join)
+@pytest.mark.parametrize("peak_lr", [0.05, 0.2])
+def test_start_step_replaces_load_with_rejected_base_lrs(
+    recorded_lrs, convert_lr, keys, peak_lr
+):
+    *_, checkpoint = prepare_resume(convert_lr, steps=10)
+    recorded_lrs.clear()
+
+    def create_loaded_script():
+        script = create_script_with_scheduler(10, convert_lr(peak_lr))
+        for key in keys:
+            getattr(script, key).load_state_dict(checkpoint[key])
+        return script
+
+    fix_pattern = r"own loop, replace this load with scheduler.step\(start_step\)$"
+    with pytest.raises(ValueError, match=f"^base_lrs differ.*{fix_pattern}"):
+        create_loaded_script().scheduler.load_state_dict(checkpoint["scheduler"])
+    script = create_loaded_script()
+    apply_start_step(script.scheduler, 7)
+    script.train_with_scheduler(script.scheduler, 3)
+    expected = compute_expected_lrs(peak_lr, 10)[7:]
+    assert recorded_lrs == approx_group_lrs(expected, 1, 0.1)
+
+
 def test_optimizer_state_alone_requires_start_step(recorded_lrs, convert_lr):
     """This is also the changelog's upgrade step for a replay of step()."""
     script, scheduler, checkpoint = prepare_resume(convert_lr, steps=10)

@@ -2,9 +2,8 @@
 
 import pytest
 import torch
-from readme import find_inline_code
 from reference import approx_relative, compute_expected_lrs
-from training_script import CosineLR, set_lr
+from training_script import CosineLR, move_lrs_to_device, set_lr
 
 from cosine_decay import CosineDecayScheduler
 
@@ -99,9 +98,7 @@ def test_traced_step_resumes_from_checkpoint_mapped_to_cpu(
         scheduler.load_state_dict(scheduler_state)
     elif resume_method == "step":
         scheduler.step(7)
-    for group in optimizer.param_groups:
-        namespace = {"torch": torch, "group": group, "device": device}
-        exec(find_inline_code('group["lr"] ='), namespace)
+    move_lrs_to_device(optimizer, device)
     run_step = trace_step(optimizer)
     for step in range(7, 20):
         if resume_method == "set_lr":

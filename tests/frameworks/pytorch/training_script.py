@@ -1,7 +1,7 @@
 """A training script that runs the README's PyTorch loops and reference loops."""
 
 import torch
-from readme import load_recipe, run_recipe
+from readme import find_inline_code, load_recipe, run_recipe
 from reference import compute_expected_lrs
 from torch.optim.lr_scheduler import CosineAnnealingLR, LambdaLR
 from torch_helpers import Model, assign_lr, create_param_groups, create_samples
@@ -106,3 +106,10 @@ def reset_lrs(optimizer, *lrs):
     """Apply the fix that CosineLR suggests for an optimizer with a scheduler."""
     for group, lr in zip(optimizer.param_groups, lrs, strict=True):
         group["lr"] = group["initial_lr"] = lr
+
+
+def move_lrs_to_device(optimizer, device):
+    """Run the README's torch.as_tensor line for each param group."""
+    for group in optimizer.param_groups:
+        namespace = {"torch": torch, "group": group, "device": device}
+        exec(find_inline_code('group["lr"] ='), namespace)
