@@ -34,6 +34,14 @@ def test_readme_examples_pass():
     assert attempted > failed == 0
 
 
+def test_readme_links_match_headings():
+    headings = re.findall(r"^##+ (.*)", readme.TEXT.lower(), re.MULTILINE)
+    anchors = {re.sub(r"[^\w -]", "", text).replace(" ", "-") for text in headings}
+    links = set(re.findall(r"\]\(#(.*?)\)", readme.TEXT))
+    assert links
+    assert links <= anchors
+
+
 def test_readme_formula_matches_lr_at():
     formula = readme.find_code_block("min_lr + 0.5")
     schedule = CosineDecayScheduler(0.5, 110, 0.2, warmup=10)

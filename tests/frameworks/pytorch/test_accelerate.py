@@ -7,7 +7,7 @@ import socket
 import pytest
 import torch
 from accelerate import Accelerator
-from readme import load_recipe, run_recipe
+from readme import find_code_block, find_inline_code, load_recipe
 from reference import approx_group_lrs, approx_relative, compute_expected_lrs
 from torch.optim.lr_scheduler import CosineAnnealingLR
 from torch_helpers import Model, create_loader, create_param_groups, record_lrs
@@ -18,7 +18,8 @@ DEFAULT_NAMESPACE = {
     "start_epoch": 0,
     "min_lr": 0,
 }
-SAVE_STATEMENT = "    accelerator.save_state(f'epoch{epoch}')"
+RECIPE_SOURCE = find_code_block("accelerator.prepare(")
+SAVING_SOURCE = RECIPE_SOURCE + "    accelerator.save_state(f'epoch{epoch}')"
 
 
 def train_model(
@@ -27,6 +28,7 @@ def train_model(
     epochs,
     overflow_index=None,
     peak_lrs=None,
+    source=RECIPE_SOURCE,
     **namespace,
 ):
     accelerator = Accelerator(cpu=True, gradient_accumulation_steps=accumulation_steps)
@@ -43,16 +45,15 @@ def train_model(
         optimizer.step()
         optimizer.zero_grad()
 
-    run_recipe(
-        "accelerator.prepare(",
-        accelerator=accelerator,
-        model=model,
-        optimizer=torch.optim.AdamW(groups, lr=1e-3),
-        loader=loader,
-        epochs=epochs,
-        train_step=train_step,
-        **DEFAULT_NAMESPACE | namespace,
-    )
+    namespace |= {
+        "accelerator": accelerator,
+        "model": model,
+        "optimizer": torch.optim.AdamW(groups, lr=1e-3),
+        "loader": loader,
+        "epochs": epochs,
+        "train_step": train_step,
+    }
+    exec(source, DEFAULT_NAMESPACE | namespace)
     return model.get_weights()
 
 
@@ -91,7 +92,7 @@ def test_accelerate_skips_scheduler_step_on_overflow(recorded_lrs):
 
 
 def test_accelerate_resumes(recorded_lrs):
-    uninterrupted_weights = train_model(7, 3, 3, suffix=SAVE_STATEMENT)
+    uninterrupted_weights = train_model(7, 3, 3, source=SAVING_SOURCE)
     recorded_lrs.clear()
     assert (
         train_model(7, 3, 3, checkpoint="epoch0", start_epoch=1)
@@ -100,8 +101,29 @@ def test_accelerate_resumes(recorded_lrs):
     assert recorded_lrs == approx_relative(compute_expected_lrs(1e-3, 9)[3:])
 
 
+@pytest.mark.parametrize(
+    ("start_step", "start_epoch", "completed_batches"), [(1, 0, 3), (5, 1, 6)]
+)
+def test_accelerate_resumes_mid_epoch(
+    recorded_lrs, start_step, start_epoch, completed_batches
+):
+    save_statement = "            accelerator.save_state(f'step{scheduler.last_epoch}')"
+    uninterrupted_weights = train_model(7, 3, 3, source=RECIPE_SOURCE + save_statement)
+    recorded_lrs.clear()
+    remaining_batches = find_inline_code("accelerator.skip_first_batches")
+    source = RECIPE_SOURCE.replace(
+        "in loader:", f"in {remaining_batches} if epoch == start_epoch else loader:"
+    )
+    options = {"start_epoch": start_epoch, "completed_batches": completed_batches}
+    weights = train_model(
+        7, 3, 3, source=source, checkpoint=f"step{start_step}", **options
+    )
+    assert weights == uninterrupted_weights
+    assert recorded_lrs == approx_relative(compute_expected_lrs(1e-3, 9)[start_step:])
+
+
 def test_accelerate_rejects_resume_with_new_peak_lr():
-    train_model(7, 3, 3, peak_lrs=(0.1, 0.1), suffix=SAVE_STATEMENT)
+    train_model(7, 3, 3, peak_lrs=(0.1, 0.1), source=SAVING_SOURCE)
     with pytest.raises(ValueError, match=r"saved \[0.1, 0.1\], current \[0.05, 0.05\]"):
         train_model(7, 3, 3, peak_lrs=(0.05, 0.05), checkpoint="epoch0", start_epoch=1)
 
@@ -110,7 +132,7 @@ def test_accelerate_checkpoint_of_torch_cosine_requires_torch_cosine(recorded_lr
     def create_torch_cosine(optimizer, total_steps, min_lr):
         return CosineAnnealingLR(optimizer, total_steps, min_lr)
 
-    train_model(7, 3, 3, CosineLR=create_torch_cosine, suffix=SAVE_STATEMENT)
+    train_model(7, 3, 3, CosineLR=create_torch_cosine, source=SAVING_SOURCE)
     recorded_lrs.clear()
     options = {"checkpoint": "epoch0", "start_epoch": 1}
     with pytest.raises(KeyError, match="lr_lambdas"):

@@ -23,6 +23,23 @@ from training_script import (
 )
 
 
+@pytest.mark.parametrize(
+    ("prefix", "kwargs"),
+    [
+        ("scheduler = CosineLR(", {"warmup": 5, "min_lr": 1e-4}),
+        ("CosineLR(optimizer, 30, min_lr", {"min_lr": 0.001}),
+    ],
+    ids=["first example", "migration"],
+)
+def test_readme_call_applies_schedule(recorded_lrs, prefix, kwargs):
+    script = create_script_with_group_lrs(0.01)
+    namespace = {"total_steps": 30, "warmup_steps": 5, "min_lr": 1e-4, **vars(script)}
+    call = find_inline_code(prefix).removeprefix("scheduler = ")
+    script.train_with_scheduler(eval(call, {"CosineLR": CosineLR}, namespace), 30)
+    expected = compute_expected_lrs(0.01, 30, **kwargs)
+    assert recorded_lrs == approx_group_lrs(expected, 1, 0.1)
+
+
 def test_cosine_lr_uses_group_lrs_without_default_lr(recorded_lrs, group_lr_config):
     create_optimizer, peak_lr, min_lr = group_lr_config
     TrainingScript(

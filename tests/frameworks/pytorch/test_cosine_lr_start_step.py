@@ -125,6 +125,22 @@ def test_optimizer_state_alone_requires_start_step(recorded_lrs, convert_lr):
     assert recorded_lrs == approx_group_lrs(compute_expected_lrs(0.1, 10), 1, 0.1)
 
 
+def test_optimizer_state_alone_restarts_finished_run_with_warmup(
+    recorded_lrs, convert_lr
+):
+    """The saved "lr" and step 0's are both 0, so the load is undetectable."""
+    original, resumed = (
+        create_script_with_group_lrs(convert_lr(0.1)),
+        create_script_with_group_lrs(convert_lr(0.1)),
+    )
+    original.train_with_scheduler(CosineLR(original.optimizer, 10, warmup=2), 10)
+    recorded_lrs.clear()
+    scheduler = CosineLR(resumed.optimizer, 20, warmup=2)
+    resumed.resume_from(original).train_with_scheduler(scheduler, 10)
+    expected = compute_expected_lrs(0.1, 20, warmup=2)[:10]
+    assert recorded_lrs == approx_group_lrs(expected, 1, 0.1)
+
+
 def test_step_rejects_start_step_before_optimizer_load(recorded_lrs, convert_lr):
     *_, checkpoint = prepare_resume(convert_lr, steps=10)
     script = create_script_with_group_lrs(convert_lr(0.05))
@@ -194,8 +210,9 @@ def test_last_epoch_resumes_at_saved_initial_lr(recorded_lrs, convert_lr):
 
 
 def test_last_epoch_is_keyword_only():
+    namespace = {"CosineLR": CosineLR, **vars(create_script_with_group_lrs())}
     with pytest.raises(TypeError, match="positional"):
-        CosineLR(create_script_with_group_lrs().optimizer, 20, 1e-5)
+        eval(find_inline_code("CosineLR(optimizer, 30, 0"), namespace)
 
 
 def test_last_epoch_handles_lr_aliased_to_initial_lr(recorded_lrs):
@@ -212,3 +229,15 @@ def test_last_epoch_handles_lr_aliased_to_initial_lr(recorded_lrs):
     resumed.train_with_cosine_lr(CosineLR=partial(CosineLR, last_epoch=9))
     assert recorded_lrs[10] == approx_relative(0.025)
     assert recorded_lrs == approx_group_lrs(compute_expected_lrs(0.05, 20)[5:], 1, 0.1)
+
+
+def test_state_of_torch_cosine_requires_start_step(recorded_lrs):
+    original = create_script_with_group_lrs(0.1)
+    original.scheduler = CosineAnnealingLR(original.optimizer, 10)
+    original.train_with_scheduler(original.scheduler, 6)
+    resumed = create_script_with_scheduler(10)
+    with pytest.raises(KeyError, match="lr_lambdas"):
+        resumed.resume_from(original)
+    apply_start_step(resumed.scheduler, 6)
+    resumed.train_with_scheduler(resumed.scheduler, 4)
+    assert recorded_lrs == approx_group_lrs(compute_expected_lrs(0.1, 10), 1, 0.1)

@@ -66,6 +66,7 @@ def train_module(checkpoint=None, module=None, loader=None, **options):
         ({"max_steps": 10}, 10),
         ({"limit_train_batches": 2}, 6),
         ({"fast_dev_run": True}, 1),
+        ({"fast_dev_run": 5}, 5),
     ],
     ids=str,
 )
@@ -191,3 +192,14 @@ def test_lightning_checkpoint_of_torch_cosine_requires_torch_cosine(recorded_lrs
         train_module("run/epoch=0.ckpt")
     train_module("run/epoch=0.ckpt", TorchCosineModule())
     assert recorded_lrs == approx_relative(compute_expected_lrs(2e-5, 21)[7:])
+
+
+def test_lightning_restarts_schedule_after_constant_lr_checkpoint(recorded_lrs):
+    class ConstantLRModule(Module):
+        def configure_optimizers(self):
+            return torch.optim.AdamW(self.parameters(), lr=self.lr)
+
+    train_module(module=ConstantLRModule(), callbacks=[create_checkpoint_callback()])
+    recorded_lrs.clear()
+    train_module("run/epoch=0.ckpt")
+    assert recorded_lrs == approx_relative(compute_expected_lrs(2e-5, 21)[:14])

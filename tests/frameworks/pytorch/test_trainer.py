@@ -184,6 +184,7 @@ def test_trainer_warmup_kwarg_overrides_warmup_steps(
     [
         ({"num_cycles": 2}, TypeError, "num_cycles"),
         ({"min_lr_rate": 0.1}, TypeError, "min_lr_rate"),
+        ({"warmup_lr_rate": 0.1}, TypeError, "warmup_lr_rate"),
         ({"cycles": 3}, ValueError, "cycles=3 requires T_max"),
     ],
 )
@@ -213,6 +214,24 @@ def test_trainer_replacement_kwargs_match_builtin(
     replacement = eval(find_inline_code(prefix), namespace)
     create_cosine_trainer(lr_scheduler_kwargs=replacement, **options).train()
     assert recorded_lrs == approx_relative(expected)
+
+
+def test_trainer_warmup_lr_replacement_peaks_one_step_later(recorded_lrs):
+    create_trainer(
+        Trainer,
+        lr_scheduler_type="cosine_warmup_with_min_lr",
+        lr_scheduler_kwargs={"warmup_lr_rate": 0.4, "min_lr": 0},
+        warmup_steps=4,
+    ).train()
+    assert recorded_lrs[:8:2] == approx_relative([0.02, 0.03, 0.04, 0.05])
+    recorded_lrs.clear()
+    namespace = {"warmup_lr_rate": 0.4, "learning_rate": 0.05}
+    replacement = eval(find_inline_code('{"warmup_lr"'), namespace)
+    create_cosine_trainer(
+        lr_scheduler_type="cosine", lr_scheduler_kwargs=replacement, warmup_steps=4
+    ).train()
+    expected = [0.02, 0.0275, 0.035, 0.0425, *compute_expected_lrs(0.05, 17)]
+    assert recorded_lrs[::2] == approx_relative(expected)
 
 
 @pytest.mark.parametrize("create", [create_cosine_trainer, create_reference_trainer])
