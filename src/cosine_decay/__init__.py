@@ -1,7 +1,7 @@
 # SPDX-License-Identifier: MIT
 """The cosine learning-rate schedule, with optional warmup and warm restarts.
 
-This is cosine_decay 0.6.3. It needs only the standard library: copy it anywhere,
+This is cosine_decay 0.6.4. It needs only the standard library: copy it anywhere,
 under any name.
 
 The schedule is from Loshchilov and Hutter, "SGDR: Stochastic Gradient Descent with
