@@ -1,12 +1,10 @@
 """The README's CosineLR shares its globals with the script that it is pasted into."""
 
 import pytest
-from readme import find_code_block
+from readme import run_recipe
 from reference import approx_group_lrs, compute_expected_lrs
 from torch_helpers import assign_lr
 from training_script import create_script_with_group_lrs
-
-RECIPE_SOURCE = find_code_block("class CosineLR(")
 
 pytestmark = pytest.mark.parametrize(
     ("name", "statement"),
@@ -22,14 +20,11 @@ pytestmark = pytest.mark.parametrize(
 
 def test_recipe_preserves_earlier_global(name, statement):
     exec(statement, namespace := {})
-    expected = namespace[name]
-    exec(RECIPE_SOURCE, namespace)
-    assert namespace[name] is expected
+    assert run_recipe("class CosineLR(", **namespace)[name] is namespace[name]
 
 
 def test_recipe_ignores_later_global(recorded_lrs, name, statement):
-    exec(RECIPE_SOURCE + statement, namespace := {})
-    CosineLR = namespace["CosineLR"]
+    CosineLR = run_recipe("class CosineLR(", suffix=statement)["CosineLR"]
     original, resumed = create_script_with_group_lrs(), create_script_with_group_lrs()
     original.train_with_cosine_lr(CosineLR=CosineLR, stop_step=7)
     resumed.train_with_cosine_lr(original.save_checkpoint(), CosineLR)
